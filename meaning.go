@@ -1,0 +1,77 @@
+package payonce
+
+import "net/http"
+
+// Meaning is what one reply says about a write. It decides whether the write
+// is sent again and what its [Outcome] is.
+//
+// Doubt is sticky: once a request may have run, the outcome is [Unknown] until
+// a reply means Succeeded, Declined or NotExecuted. Those three are verdicts.
+type Meaning int
+
+const (
+	// MeansDoubt says that the request may have run, and that resending is useless or unsafe.
+	MeansDoubt Meaning = iota
+	// MeansRetry says that the request may have run, and that a resend will tell.
+	MeansRetry
+	// MeansProcessing says that the first request with this key is still running.
+	MeansProcessing
+	// MeansBusy says that this request did not run, and may be resent.
+	MeansBusy
+	// MeansRefused says that this request did not run, and would be refused
+	// again. It says nothing about earlier requests with the same key.
+	MeansRefused
+	// MeansKeyReused says that the key belongs to a different request.
+	MeansKeyReused
+	// MeansPending is a whole answer in which money has not moved yet, but may.
+	MeansPending
+	// MeansSucceeded is the verdict that the write was done.
+	MeansSucceeded
+	// MeansDeclined is the verdict that the payment was tried and refused.
+	MeansDeclined
+	// MeansNotExecuted is the verdict that no request with this key ran or will run.
+	MeansNotExecuted
+)
+
+// verdict returns the outcome that m settles, or Unknown if m is no verdict.
+func (m Meaning) verdict() Outcome {
+	switch m {
+	case MeansSucceeded:
+		return Succeeded
+	case MeansDeclined:
+		return Declined
+	case MeansNotExecuted:
+		return NotExecuted
+	default:
+		return Unknown
+	}
+}
+
+// final reports whether no further request under the key can add anything to m.
+func (m Meaning) final() bool { return m.verdict() != Unknown || m == MeansKeyReused }
+
+func (m Meaning) addsDoubt() bool { return m != MeansBusy && m != MeansRefused }
+
+// failing reports whether m is a sign of a server or network in trouble.
+func (m Meaning) failing() bool { return m == MeansRetry || m == MeansBusy }
+
+func (m Meaning) resend() bool { return m.failing() || m == MeansProcessing }
+
+// statusMeaning is what a status other than 2xx means when nothing else in the reply says more.
+func statusMeaning(status int) Meaning {
+	switch status {
+	case http.StatusPaymentRequired:
+		return MeansDeclined
+	case http.StatusConflict:
+		return MeansDoubt
+	case http.StatusTooManyRequests:
+		return MeansBusy
+	case http.StatusRequestTimeout, http.StatusTooEarly,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return MeansRetry
+	}
+	if status/100 == 4 {
+		return MeansRefused
+	}
+	return MeansDoubt
+}

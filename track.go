@@ -1,0 +1,100 @@
+package payonce
+
+import (
+	"context"
+	"errors"
+	"sync"
+)
+
+type operationKey struct{}
+
+// Track returns a context for one write through a transport from
+// [NewTransport], and the Operation that tells its outcome. The intent's key
+// replaces any that the SDK sets, and is not sent once the provider may have
+// forgotten it. A zero intent means a new one.
+//
+// The intent binds to the first write that the provider deduplicates, and to
+// repeats of that write. Other requests under the context do not get it.
+func Track(ctx context.Context, intent Intent) (context.Context, *Operation) {
+	op := &Operation{intent: intent, doubt: !intent.IsZero()}
+	if intent.IsZero() {
+		op.intent = NewIntent()
+	}
+	op.result = &Error{Intent: op.intent, Err: ErrUntracked, MayHaveExecuted: true}
+	return context.WithValue(ctx, operationKey{}, op), op
+}
+
+// Operation is the truth about one tracked write, by the provider's rules.
+// The SDK's error is not: a decline may come as nil, or as the SDK's own type.
+// Its methods are safe for concurrent use.
+type Operation struct {
+	intent Intent
+
+	mu      sync.Mutex
+	bound   bool
+	content digest // content, path and ownKey are those of the first write
+	path    string
+	ownKey  string
+	running int  // round trips in flight
+	doubt   bool // a request under the key may have run
+	ran     bool // one of this operation's own may have
+	settled bool
+	result  *Error
+}
+
+// Intent returns the operation's intent.
+func (op *Operation) Intent() Intent { return op.intent }
+
+// Outcome returns the outcome of the write so far. It is [Unknown] before the
+// write and while it runs.
+func (op *Operation) Outcome() Outcome { return OutcomeOf(op.Err()) }
+
+// Err returns nil if the write succeeded, and otherwise an [*Error] with its
+// outcome. That matches [ErrUntracked] if the transport saw no such write.
+func (op *Operation) Err() error {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	switch {
+	case op.running > 0 && !op.settled:
+		return &Error{Intent: op.intent, Err: errors.New("the write is still running"), MayHaveExecuted: true}
+	case op.result == nil:
+		return nil
+	}
+	return op.result
+}
+
+// bind reports whether w is the operation's write: the first, or one with the same content or own key.
+func (op *Operation) bind(w *write) bool {
+	content := w.digest(w.body)
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	if !op.bound {
+		op.bound, op.content, op.path, op.ownKey = true, content, w.req.URL.Path, w.ownKey
+	}
+	return content == op.content || w.ownKey != "" && w.ownKey == op.ownKey && w.req.URL.Path == op.path
+}
+
+func (op *Operation) begin(*write) (Intent, bool) {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	op.running++
+	return op.intent, op.doubt || op.running > 1
+}
+
+func (op *Operation) end(_ *write, _ Intent, m Meaning, e *Error) {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	op.running--
+	verdict := m.verdict() != Unknown
+	if !verdict {
+		if op.doubt || op.running > 0 {
+			e.Outcome = Unknown
+		}
+		op.ran = op.ran || e.MayHaveExecuted
+		e.MayHaveExecuted = op.ran
+	}
+	op.doubt = op.doubt || verdict || e.Outcome == Unknown
+	if !op.settled || e == nil {
+		op.result, op.settled = e, verdict
+	}
+}
