@@ -1,0 +1,43 @@
+package idempotency_test
+
+import (
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+
+	"github.com/payonce/payonce/idempotency"
+)
+
+func Example() {
+	once, err := idempotency.New(idempotency.Config{
+		Store: &idempotency.MemoryStore{},
+		// A real service returns the account that its authentication found.
+		Scope: func(*http.Request) string { return "acct_1" },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	charges := 0
+	handler := once.Wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		charges++
+		fmt.Fprintf(w, "{\"paymentId\":\"pay_%d\"}\n", charges)
+	}))
+
+	for _, body := range []string{
+		`{"amount":50000,"currency":"KRW"}`,
+		`{"currency": "KRW", "amount": 50000}`,
+		`{"amount":90000,"currency":"KRW"}`,
+	} {
+		r := httptest.NewRequest(http.MethodPost, "/payments", strings.NewReader(body))
+		r.Header.Set("Idempotency-Key", "8e03978e-40d5-43e8-bc93-6894a57f9324")
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, r)
+		fmt.Printf("%d replayed=%q %s", w.Code, w.Header().Get("Idempotent-Replayed"), w.Body)
+	}
+	// Output:
+	// 200 replayed="false" {"paymentId":"pay_1"}
+	// 200 replayed="true" {"paymentId":"pay_1"}
+	// 422 replayed="" {"code":"key_reused","error":"this idempotency key was used for a different request"}
+}

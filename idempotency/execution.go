@@ -1,0 +1,231 @@
+package idempotency
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+)
+
+const (
+	// retryLeases is for how many leases a failed store write is retried.
+	retryLeases = 10
+	// maxRetrying bounds the goroutines that requests refused in an outage leave behind.
+	maxRetrying = 1024
+)
+
+// An execution is one keyed request on its way through the middleware.
+type execution struct {
+	m     *Middleware
+	key   Key
+	claim Claim
+
+	nothingHappened, stillRunning atomic.Bool // set by the handler
+}
+
+func (x *execution) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	ctx, cfg := r.Context(), &x.m.cfg
+	bid := x.claim
+	bid.Resume = cfg.Resumable
+	var rec Record
+	err := x.call(ctx, func(ctx context.Context) (err error) {
+		rec, err = cfg.Store.Claim(ctx, bid)
+		return err
+	})
+	switch {
+	case err != nil:
+		// The claim may have been written all the same, and would orphan a key that never ran.
+		if x.m.retrying.Load() < maxRetrying {
+			x.retryLater(ctx, x.release)
+		}
+		problem(http.StatusServiceUnavailable, "not_executed", "the idempotency store is unavailable, so this request was not run").send(w, "")
+	case rec.heldBy(x.claim):
+		x.run(w, r, next)
+	default:
+		x.answerFrom(ctx, w, rec)
+	}
+}
+
+// answerFrom replies to a request whose key belongs to another.
+func (x *execution) answerFrom(ctx context.Context, w http.ResponseWriter, rec Record) {
+	switch {
+	case rec.Fingerprint != x.claim.Fingerprint:
+		keyReused.send(w, "")
+	case rec.State == Finished:
+		reply, err := decodeReply(rec.Reply)
+		if err != nil {
+			x.m.logError(ctx, x.key, "cannot replay", slog.Any("error", err))
+			outcomeUnknown("the request was run, but its stored reply cannot be read").send(w, "")
+			return
+		}
+		reply.send(w, "true")
+	case rec.State == Orphaned && !x.m.cfg.Resumable:
+		x.m.logError(ctx, x.key, "the key is orphaned and waits for Settle")
+		outcomeUnknown("the first request with this key was interrupted, and may have taken effect").send(w, "")
+	default:
+		processing.send(w, "")
+	}
+}
+
+var (
+	keyReused  = problem(http.StatusUnprocessableEntity, "key_reused", "this idempotency key was used for a different request")
+	processing = problem(http.StatusConflict, "processing", "the first request with this key is still running")
+)
+
+// run calls the handler under the claim, and then disposes of its reply.
+func (x *execution) run(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	ctx, cfg := r.Context(), &x.m.cfg
+	out := &recorder{client: w, header: w.Header().Clone(), room: cfg.MaxReplyBytes}
+	returned := x.callHandler(out, r, next)
+	reply := &out.reply
+	switch {
+	case !returned:
+		reply = outcomeUnknown("the handler failed, and the request may have taken effect")
+	case out.overflowed:
+		x.m.logError(ctx, x.key, "the reply is over Config.MaxReplyBytes and cannot be replayed")
+		reply = outcomeUnknown(fmt.Sprintf("the request was run and answered %d, but the reply was over the limit of %d bytes that can be stored", reply.Status, cfg.MaxReplyBytes))
+	}
+
+	replayed := ""
+	switch {
+	case returned && x.stillRunning.Load():
+		if cfg.Resumable {
+			x.write(ctx, x.endLease)
+		}
+	case returned && x.nothingHappened.Load(), !out.overflowed && !cfg.ShouldStore(reply.Status):
+		x.write(ctx, x.release)
+	default:
+		stored, other := x.finish(ctx, reply)
+		if other.State != Absent && !out.overflowed {
+			x.answerFrom(ctx, w, other)
+			return
+		}
+		if stored {
+			replayed = "false"
+		}
+	}
+	if !out.overflowed {
+		reply.send(w, replayed)
+	} else if !returned {
+		panic(http.ErrAbortHandler) // half a reply has left, and must not pass for a whole one
+	}
+}
+
+// callHandler renews the lease for as long as the handler runs, and reports
+// whether it returned rather than panicked.
+func (x *execution) callHandler(w *recorder, r *http.Request, next http.Handler) (returned bool) {
+	ctx, stop := r.Context(), make(chan struct{})
+	go func() {
+		for ticks := time.Tick(x.claim.Lease / 3); ; {
+			select {
+			case <-stop:
+				return
+			case <-ticks:
+				_ = x.call(ctx, x.renew) // the next tick tries again
+			}
+		}
+	}()
+	defer func() {
+		stop <- struct{}{} // waits out a renewal, which could otherwise undo a release
+		if cause := recover(); cause != nil {
+			x.m.logError(ctx, x.key, "the handler panicked", slog.Any("panic", cause), slog.String("stack", string(debug.Stack())))
+		}
+	}()
+	next.ServeHTTP(w, r)
+	_, _ = w.Write(nil) // completes the reply of a handler that wrote no body
+	return true
+}
+
+// finish stores a reply. If another request has taken the key, it returns that one's record.
+func (x *execution) finish(ctx context.Context, reply *Reply) (stored bool, other Record) {
+	cfg, encoded := &x.m.cfg, reply.encode()
+	var accepted atomic.Bool
+	answered := x.write(ctx, func(ctx context.Context) error {
+		ok, err := cfg.Store.Finish(ctx, x.claim, encoded, cfg.Retention)
+		accepted.Store(ok)
+		return err
+	})
+	if !answered || accepted.Load() {
+		return answered, Record{}
+	}
+	other = Record{State: Running, Fingerprint: x.claim.Fingerprint} // unless the store says more, have the client ask again
+	_ = x.call(ctx, func(ctx context.Context) error {
+		rec, err := cfg.Store.Get(ctx, x.claim.ID)
+		if err == nil {
+			other = rec
+		}
+		return err
+	})
+	return false, other
+}
+
+// renew extends the lease, or restores a record that the store has lost.
+func (x *execution) renew(ctx context.Context) error {
+	_, err := x.m.cfg.Store.Claim(ctx, x.claim)
+	return err
+}
+
+// endLease leaves the record for the next repeat to resume.
+func (x *execution) endLease(ctx context.Context) error {
+	c := x.claim
+	c.Lease = 0
+	_, err := x.m.cfg.Store.Claim(ctx, c)
+	return err
+}
+
+// release undoes the claim. A resumed key is not freed, since its earlier
+// owner may have done something.
+func (x *execution) release(ctx context.Context) error {
+	rec, err := x.m.cfg.Store.Get(ctx, x.claim.ID)
+	switch {
+	case err != nil || !rec.heldBy(x.claim):
+		return err
+	case rec.Resumed:
+		return x.endLease(ctx)
+	}
+	_, err = x.m.cfg.Store.Release(ctx, x.claim)
+	return err
+}
+
+// call runs a store operation under the timeout, and logs its failure.
+func (x *execution) call(ctx context.Context, op func(context.Context) error) error {
+	err := x.attempt(ctx, op)
+	if err != nil {
+		x.m.logError(ctx, x.key, "the store failed", slog.Any("error", err))
+	}
+	return err
+}
+
+func (x *execution) attempt(ctx context.Context, op func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, x.m.cfg.StoreTimeout)
+	defer cancel()
+	return op(ctx)
+}
+
+// write reports whether op succeeded at once. If not, it is retried in the
+// background, so that a short outage neither holds up the client nor orphans the key.
+func (x *execution) write(ctx context.Context, op func(context.Context) error) bool {
+	err := x.call(ctx, op)
+	if err != nil {
+		x.retryLater(ctx, op)
+	}
+	return err == nil
+}
+
+func (x *execution) retryLater(ctx context.Context, op func(context.Context) error) {
+	x.m.retrying.Add(1)
+	go func() {
+		defer x.m.retrying.Add(-1)
+		lease := x.claim.Lease
+		schedule := backoff.NewExponentialBackOff(
+			backoff.WithInitialInterval(lease/100), backoff.WithMaxInterval(lease/6), backoff.WithMaxElapsedTime(retryLeases*lease))
+		if err := backoff.Retry(func() error { return x.attempt(ctx, op) }, schedule); err != nil {
+			x.m.logError(ctx, x.key, "gave up on the store; the key may be left orphaned", slog.Any("error", err))
+		}
+	}()
+}

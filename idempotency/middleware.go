@@ -1,0 +1,151 @@
+// Package idempotency is net/http middleware that runs a handler once for each
+// Idempotency-Key and gives every repeat the same reply.
+//
+//	no key, or a malformed one       400 key_missing, key_invalid
+//	the first request                the handler's reply, Idempotent-Replayed: false
+//	a repeat while that one runs     409 processing
+//	a repeat afterwards              the stored reply, Idempotent-Replayed: true
+//	the key with another payload     422 key_reused
+//	a repeat after the owner died    500 outcome_unknown, unless Config.Resumable
+//	the store is down                503 not_executed
+//
+// Records live in a [Store]: [MemoryStore], or those of packages redisstore and
+// pgstore. A key is only as durable as its store, so a handler that moves money
+// should also put [Key.ID] in a unique column or pass it to its gateway.
+package idempotency
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"sync/atomic"
+)
+
+// Middleware deduplicates requests. It is safe for concurrent use.
+type Middleware struct {
+	cfg      Config
+	retrying atomic.Int64 // store writes being retried in the background
+}
+
+// Wrap protects next. GET, HEAD, OPTIONS and TRACE pass straight through.
+// Authentication and compression belong outside the returned handler.
+//
+// The reply of next is held back until it is stored, so it cannot stream or
+// hijack. Its context is not cancelled when the client hangs up.
+func (m *Middleware) Wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.Method {
+		case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+			next.ServeHTTP(w, r)
+		default:
+			m.serve(w, r, next)
+		}
+	})
+}
+
+func (m *Middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	headers := r.Header.Values("Idempotency-Key")
+	if len(headers) == 0 && m.cfg.KeyOptional {
+		next.ServeHTTP(w, r)
+		return
+	}
+	// The body is read first: net/http would otherwise wait for it, without a
+	// time limit, before it sent a refusal.
+	body, refusal := m.readBody(w, r)
+	var key Key
+	if refusal == nil {
+		key, refusal = m.keyOf(r, headers)
+	}
+	if refusal != nil {
+		refusal.send(w, "")
+		return
+	}
+
+	x := &execution{m: m, key: key, claim: Claim{
+		ID:          key.ID(),
+		Fingerprint: digest(m.cfg.Fingerprint(r, body)),
+		Owner:       rand.Text(),
+		Lease:       m.cfg.Lease,
+	}}
+	if m.cfg.Resumable {
+		x.claim.Expiry = max(m.cfg.Retention, 2*m.cfg.Lease)
+	}
+	outer := executionFrom(r.Context())
+	r = r.WithContext(context.WithValue(context.WithoutCancel(r.Context()), executionKey{}, x))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	if outer != nil && outer.m == m && outer.key == key {
+		// Wrapped twice: the request would wait on its own claim.
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), executionKey{}, outer)))
+		return
+	}
+	x.serve(w, r, next)
+}
+
+func (m *Middleware) keyOf(r *http.Request, headers []string) (Key, *Reply) {
+	scope := m.cfg.Scope(r)
+	if scope == "" {
+		return Key{}, problem(http.StatusUnauthorized, "unauthorized", "the request belongs to no account")
+	}
+	if len(headers) == 0 {
+		return Key{}, problem(http.StatusBadRequest, "key_missing", "the Idempotency-Key header is required")
+	}
+	value, err := parseKeyHeader(headers)
+	if err != nil {
+		return Key{}, problem(http.StatusBadRequest, "key_invalid", err.Error())
+	}
+	return Key{Scope: scope, Method: r.Method, Path: r.URL.Path, Value: value}, nil
+}
+
+// State returns the stage that a key has reached. It changes nothing.
+func (m *Middleware) State(ctx context.Context, key Key) (State, error) {
+	ctx, cancel := context.WithTimeout(ctx, m.cfg.StoreTimeout)
+	defer cancel()
+	rec, err := m.cfg.Store.Get(ctx, key.ID())
+	return rec.State, err
+}
+
+// ErrNotOrphaned is returned by [Middleware.Settle] for a key in any other state.
+var ErrNotOrphaned = errors.New("idempotency: the key is not orphaned, so there is nothing to settle")
+
+// Settle ends the doubt over an [Orphaned] key, once the application has found
+// out what happened. Repeats then get reply, for a full retention period. A nil
+// reply says that nothing happened and frees the key; be sure that the old
+// owner is dead and not merely paused.
+func (m *Middleware) Settle(ctx context.Context, key Key, reply *Reply) error {
+	var encoded []byte
+	if reply != nil {
+		if !isFinalStatus(reply.Status) {
+			return fmt.Errorf("idempotency: Reply.Status is %d; it must be from 200 to 999", reply.Status)
+		}
+		if encoded = reply.encode(); len(encoded) > m.cfg.MaxReplyBytes {
+			return fmt.Errorf("idempotency: the reply is over Config.MaxReplyBytes (%d)", m.cfg.MaxReplyBytes)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*m.cfg.StoreTimeout)
+	defer cancel()
+	rec, err := m.cfg.Store.Get(ctx, key.ID())
+	settled := false
+	if err == nil && rec.State == Orphaned {
+		// Acting as the old owner means that only one of the two can win.
+		c := Claim{ID: key.ID(), Fingerprint: rec.Fingerprint, Owner: rec.Owner}
+		if reply == nil {
+			settled, err = m.cfg.Store.Release(ctx, c)
+		} else {
+			settled, err = m.cfg.Store.Finish(ctx, c, encoded, m.cfg.Retention)
+		}
+	}
+	if err == nil && !settled {
+		return ErrNotOrphaned
+	}
+	return err
+}
+
+func (m *Middleware) logError(ctx context.Context, key Key, message string, attrs ...slog.Attr) {
+	m.cfg.Logger.LogAttrs(ctx, slog.LevelError, "idempotency: "+message, append(attrs,
+		slog.String("scope", key.Scope), slog.String("method", key.Method), slog.String("path", key.Path), slog.String("key", key.Value))...)
+}
