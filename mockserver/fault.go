@@ -1,0 +1,160 @@
+package mockserver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Fault is something that goes wrong with one request. Its text is a name,
+// then optionally a duration, then optionally "@lookups": "drop-after",
+// "slow:2s", "503@lookups". The zero Fault is [None].
+//
+// A fault hits the requests that move money unless it is aimed with
+// [Fault.OnLookups].
+type Fault string
+
+// The faults. "Before" and "after" refer to the charge.
+const (
+	// None lets a request through, so that a script can skip it.
+	None Fault = "none"
+
+	// DropBefore resets the connection. The request is not executed.
+	DropBefore Fault = "drop-before"
+	// DropAfter executes the request, then resets the connection.
+	DropAfter Fault = "drop-after"
+	// CutBody executes the request and hangs up halfway through the reply.
+	CutBody Fault = "cut-body"
+	// GarbleBody executes the request and replaces the reply's body with HTML.
+	GarbleBody Fault = "garble-body"
+
+	// StallBefore neither executes nor answers the request. Like the other
+	// stalls it lasts until the client leaves or its duration, if any, is over.
+	StallBefore Fault = "stall-before"
+	// StallAfter executes the request and never answers.
+	StallAfter Fault = "stall-after"
+	// StallBody executes the request and falls silent halfway through the reply.
+	StallBody Fault = "stall-body"
+
+	// Slow makes the charge take a duration (default 1s), during which repeats
+	// get 409.
+	Slow Fault = "slow"
+	// Late resets the connection and holds the request back, so that it arrives
+	// and is executed after a duration (default 1s).
+	Late Fault = "late"
+
+	// Unauthorized answers 401. The request is not executed.
+	Unauthorized Fault = "401"
+	// RateLimited answers 429, with its duration, if any, as Retry-After. The
+	// request is not executed.
+	RateLimited Fault = "429"
+	// Unavailable answers 503 not_executed, with its duration, if any, as
+	// Retry-After. The request is not executed.
+	Unavailable Fault = "503"
+	// BadGateway executes the request and answers 502, as a proxy would.
+	BadGateway Fault = "502"
+	// GatewayTimeout answers 504 at once, as a proxy would, while the charge
+	// runs on for a duration (default 1s).
+	GatewayTimeout Fault = "504"
+	// ErrorBefore answers 500 without charging, and stores that for the key.
+	ErrorBefore Fault = "500-before"
+	// ErrorAfter charges, answers 500, and stores that for the key.
+	ErrorAfter Fault = "500-after"
+)
+
+const (
+	lookupsSuffix        = "@lookups"
+	defaultFaultDuration = time.Second
+)
+
+// Faults returns every fault but [None], without durations.
+func Faults() []Fault {
+	return []Fault{
+		DropBefore, DropAfter, CutBody, GarbleBody, StallBefore, StallAfter, StallBody, Slow, Late,
+		Unauthorized, RateLimited, Unavailable, BadGateway, GatewayTimeout, ErrorBefore, ErrorAfter,
+	}
+}
+
+// For returns f with a duration. The faults that take one say what it means.
+func (f Fault) For(d time.Duration) Fault {
+	timed, aimed := strings.CutSuffix(string(f), lookupsSuffix)
+	name, _, _ := strings.Cut(timed, ":")
+	f = Fault(name + ":" + d.String())
+	if aimed {
+		return f.OnLookups()
+	}
+	return f
+}
+
+// OnLookups returns f aimed at the requests that move no money: lookups,
+// resolves and reads.
+func (f Fault) OnLookups() Fault {
+	return Fault(strings.TrimSuffix(string(f), lookupsSuffix) + lookupsSuffix)
+}
+
+// UnmarshalText accepts the text of a fault, in any letter case and with spaces
+// around it. Its error lists the valid names.
+func (f *Fault) UnmarshalText(text []byte) error {
+	parsed, err := Fault(text).parse()
+	if err != nil {
+		return err
+	}
+	*f = parsed.text()
+	return nil
+}
+
+// fault is a Fault taken apart.
+type fault struct {
+	name     Fault         // empty for None
+	duration time.Duration // zero if none was given
+	lookups  bool
+}
+
+func (f Fault) parse() (fault, error) {
+	if f == "" {
+		return fault{}, nil
+	}
+	timed, lookups := strings.CutSuffix(strings.ToLower(strings.TrimSpace(string(f))), lookupsSuffix)
+	name, duration, hasDuration := strings.Cut(timed, ":")
+	parsed := fault{name: Fault(strings.TrimSpace(name)), lookups: lookups}
+	if parsed.name != None && !slices.Contains(Faults(), parsed.name) {
+		return fault{}, fmt.Errorf("mockserver: unknown fault %.40q: want one of %s, or none", f, joinFaults(Faults(), ", "))
+	}
+	if !hasDuration {
+		if parsed.name == None {
+			parsed.name = ""
+		}
+		return parsed, nil
+	}
+	switch parsed.name {
+	case StallBefore, StallAfter, StallBody, Slow, Late, RateLimited, Unavailable, GatewayTimeout:
+	default:
+		return fault{}, fmt.Errorf("mockserver: fault %q takes no duration", parsed.name)
+	}
+	var err error
+	if parsed.duration, err = time.ParseDuration(strings.TrimSpace(duration)); err != nil || parsed.duration <= 0 {
+		return fault{}, fmt.Errorf("mockserver: fault %.40q needs a positive duration, such as %s:2s", f, parsed.name)
+	}
+	return parsed, nil
+}
+
+func (f fault) text() Fault {
+	text := cmp.Or(f.name, None)
+	if f.duration > 0 {
+		text = text.For(f.duration)
+	}
+	if f.lookups {
+		text = text.OnLookups()
+	}
+	return text
+}
+
+func joinFaults(faults []Fault, separator string) string {
+	names := make([]string, len(faults))
+	for i, f := range faults {
+		names[i] = string(f)
+	}
+	return strings.Join(names, separator)
+}
