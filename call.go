@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
@@ -28,6 +29,7 @@ type call struct {
 	*engine
 	dialect
 	ctx      context.Context
+	req      *http.Request
 	gate     *gate
 	intent   Intent
 	body     []byte  // nil for a request that cannot move money
@@ -55,21 +57,22 @@ type call struct {
 // run makes the call, and returns nil if it succeeded. c.last is its last word either way.
 func (c *call) run(req *http.Request) *Error {
 	now := time.Now()
-	c.last, c.deadline = &noReply, now.Add(c.policy.MaxElapsed)
+	c.req, c.last, c.deadline = req, &noReply, now.Add(c.policy.MaxElapsed)
 	if d, ok := c.ctx.Deadline(); ok && d.Before(c.deadline) {
 		c.deadline = d
 	}
 	c.lastSend = c.deadline.Add(-min(c.deadline.Sub(now)/10, 500*time.Millisecond))
 
-	// The library runs the loop and sleeps. What it returns has lost the last
-	// reply, so the result comes from c.
+	// The library runs the loop and sleeps. It gets a blank request and blank
+	// replies, so that its http.Client cannot follow a redirect, drain a stalled
+	// body or close the pool, and the result comes from c.
 	loop := retryablehttp.Client{
-		HTTPClient: &http.Client{Transport: c, Jar: c.jar},
+		HTTPClient: &http.Client{Transport: c},
 		RetryMax:   math.MaxInt,
 		CheckRetry: func(context.Context, *http.Response, error) (bool, error) { return c.decide(), nil },
 		Backoff:    func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return c.wait },
 	}
-	_, _ = loop.Do(&retryablehttp.Request{Request: req.WithContext(c.ctx)})
+	_, _ = loop.Do(&retryablehttp.Request{Request: blankRequest.WithContext(c.ctx)})
 
 	if c.doubt && !c.last.meaning.final() && !c.lookedUp {
 		c.adopt(c.lookup(c.ctx))
@@ -77,20 +80,22 @@ func (c *call) run(req *http.Request) *Error {
 	return c.result()
 }
 
-// noReply is where a call starts. It is never written to.
-var noReply = reply{meaning: MeansRefused}
+// These are never written to.
+var (
+	noReply      = reply{meaning: MeansRefused}
+	blankRequest = http.Request{URL: &url.URL{}, Header: http.Header{}}
+)
 
-// RoundTrip plays one round. The loop gets a blank reply, so that it cannot
-// follow a redirect or drain a stalled body; the headers are for the cookie jar.
-func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
+// RoundTrip plays one round of the loop.
+func (c *call) RoundTrip(*http.Request) (*http.Response, error) {
 	c.sent = nil
 	if c.stop = c.admit(); c.stop == nil {
 		c.rounds++
 		if c.safeToSend() {
-			c.send(req)
+			c.send()
 		}
 	}
-	return &http.Response{StatusCode: http.StatusNoContent, Header: c.last.header(), Body: http.NoBody}, nil
+	return &http.Response{StatusCode: http.StatusNoContent, Body: http.NoBody}, nil
 }
 
 func (c *call) admit() error {
@@ -125,14 +130,14 @@ func (c *call) safeToSend() bool {
 	return false
 }
 
-func (c *call) send(req *http.Request) {
+func (c *call) send() {
 	x := c.newExchange(c.ctx)
 	x.download = c.download
 	c.attempts++
 	c.lookedUp = false
 
 	watch := c.watch(x)
-	r := x.do(req, c.body, c.deadline, c.read)
+	r := x.do(c.req, c.body, c.deadline, c.read)
 	c.sent, c.last = r, r
 	if r.meaning.addsDoubt() {
 		c.doubt, c.mayHaveExecuted = true, c.body != nil

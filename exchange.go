@@ -98,7 +98,7 @@ func (x *exchange) do(req *http.Request, body []byte, deadline time.Time, read f
 	} else if req.GetBody != nil {
 		req.Body, _ = req.GetBody() // the transport's own, which cannot fail
 	}
-	resp, err := x.base.RoundTrip(req)
+	resp, err := x.roundTrip(req)
 	if err != nil {
 		r.meaning, r.err = x.failure(err), x.cause(err)
 		return r
@@ -118,6 +118,22 @@ func (x *exchange) do(req *http.Request, body []byte, deadline time.Time, read f
 		}
 	}
 	return r
+}
+
+// roundTrip sends req with the jar's cookies, by which a balancer may keep a key on one server.
+func (e *engine) roundTrip(req *http.Request) (*http.Response, error) {
+	if e.jar == nil {
+		return e.base.RoundTrip(req)
+	}
+	req.Header = req.Header.Clone()
+	for _, cookie := range e.jar.Cookies(req.URL) {
+		req.AddCookie(cookie)
+	}
+	resp, err := e.base.RoundTrip(req)
+	if err == nil {
+		e.jar.SetCookies(req.URL, resp.Cookies())
+	}
+	return resp, err
 }
 
 // sendOnce gives req a body that net/http cannot rewind. It would otherwise

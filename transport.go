@@ -72,7 +72,6 @@ func (t *transport) CloseIdleConnections() { t.engine.closeIdleConnections() }
 
 func (t *transport) RoundTrip(original *http.Request) (resp *http.Response, err error) {
 	req := original.Clone(original.Context())
-	req.RequestURI = "" // a proxy leaves it set, and the loop's http.Client refuses that
 	if req.Header == nil {
 		req.Header = http.Header{}
 	}

@@ -1,0 +1,120 @@
+package payonce_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/mockserver"
+)
+
+func exampleClient(srv *mockserver.Server) *payonce.Client {
+	client, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: "sk_test_shop", HTTPClient: srv.Client()})
+	if err != nil {
+		log.Fatal(err)
+	}
+	return client
+}
+
+func ExampleClient_CreatePayment() {
+	srv := mockserver.New(mockserver.InMemory())
+	defer srv.Close()
+	srv.Script(mockserver.DropAfter) // charges, then loses the reply
+	client := exampleClient(srv)
+
+	payment, err := client.CreatePayment(context.Background(), payonce.PaymentParams{
+		Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_card", Reference: "order-1042",
+	})
+	switch payonce.OutcomeOf(err) {
+	case payonce.Succeeded:
+		fmt.Println("ship:", payment.Amount, payment.Currency)
+	case payonce.Declined:
+		fmt.Println("ask for another card")
+	case payonce.NotExecuted:
+		fmt.Println("no money moved")
+	case payonce.Unknown:
+		fmt.Println("follow up", payonce.IntentOf(err))
+	}
+	fmt.Println("charges:", len(srv.Charges()))
+	// Output:
+	// ship: 50000 KRW
+	// charges: 1
+}
+
+// With an intent in the params, calling again is safe.
+func ExampleNewIntent() {
+	srv := mockserver.New(mockserver.InMemory(), mockserver.CoreOnly())
+	defer srv.Close()
+	srv.Script(mockserver.DropAfter, mockserver.Unauthorized)
+	client := exampleClient(srv)
+
+	params := payonce.PaymentParams{Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_card", Intent: payonce.NewIntent()}
+	for range 2 {
+		_, err := client.CreatePayment(context.Background(), params)
+		fmt.Println(payonce.OutcomeOf(err))
+	}
+	fmt.Println("charges:", len(srv.Charges()))
+	// Output:
+	// unknown
+	// succeeded
+	// charges: 1
+}
+
+func ExampleClient_ResolvePayment() {
+	srv := mockserver.New(mockserver.InMemory())
+	defer srv.Close()
+	srv.Script(mockserver.DropBefore, mockserver.Unauthorized)
+	client, ctx := exampleClient(srv), context.Background()
+
+	_, err := client.CreatePayment(ctx, payonce.PaymentParams{Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_card"})
+	fmt.Println(payonce.OutcomeOf(err))
+	_, err = client.ResolvePayment(ctx, payonce.IntentOf(err))
+	fmt.Println(payonce.OutcomeOf(err))
+	// Output:
+	// unknown
+	// not executed
+}
+
+func ExampleClient_CreateRefund() {
+	srv := mockserver.New(mockserver.InMemory())
+	defer srv.Close()
+	client, ctx := exampleClient(srv), context.Background()
+	payment, err := client.CreatePayment(ctx, payonce.PaymentParams{Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_card"})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+
+	srv.Script(mockserver.CutBody)
+	_, err = client.CreateRefund(ctx, payonce.RefundParams{PaymentID: payment.ID, Amount: 20_000, Reference: "return-7"})
+	fmt.Println(payonce.OutcomeOf(err), "refunds:", len(srv.Refunds()))
+	// Output: succeeded refunds: 1
+}
+
+func ExampleTrack() {
+	srv := mockserver.New(mockserver.InMemory(), mockserver.StripeDialect())
+	defer srv.Close()
+	srv.Script(mockserver.BadGateway)
+
+	rt, err := payonce.NewTransport(payonce.TransportConfig{Provider: payonce.Stripe, Base: srv.Client().Transport})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	httpClient := &http.Client{Transport: rt} // give this to the provider's SDK
+
+	ctx, op := payonce.Track(context.Background(), payonce.NewIntent())
+	form := url.Values{"amount": {"5000"}, "currency": {"usd"}, "payment_method": {"pm_card"}, "confirm": {"true"}}
+	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, srv.URL+"/v1/payment_intents", strings.NewReader(form.Encode()))
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	req.Header.Set("Authorization", "Bearer sk_test_shop")
+	if resp, err := httpClient.Do(req); err == nil {
+		resp.Body.Close()
+	}
+	fmt.Println(op.Outcome(), "charges:", len(srv.Charges()))
+	// Output: succeeded charges: 1
+}
