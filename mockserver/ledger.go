@@ -100,5 +100,5 @@ func (r *Request) clone() Request {
 
 // size estimates the memory that r holds.
 func (r *Request) size() int {
-	return 320 + len(r.Method) + 2*len(r.Path) + len(r.Account) + len(r.Key) + len(r.Reference) + cap(r.Body)
+	return 320 + len(r.Method) + len(r.Path) + len(r.Account) + len(r.Key) + len(r.Reference) + cap(r.Body)
 }

@@ -22,6 +22,10 @@ type config struct {
 	retention        time.Duration
 	memoryLimit      int
 	onRequest        func(Request)
+
+	// Explore sets these.
+	latency   time.Duration               // before each request arrives
+	nextFault func(movesMoney bool) fault // replaces the plan
 }
 
 func newConfig(options []Option) config {
@@ -63,7 +67,8 @@ func MemoryLimit(bytes int) Option {
 }
 
 // OnRequest calls f once for each request, when its fate is known and before its
-// reply is sent. Calls can be concurrent.
+// reply is sent. Calls can be concurrent, and must not close, reset or wait for
+// the server.
 func OnRequest(f func(Request)) Option {
 	return func(c *config) { c.onRequest = f }
 }

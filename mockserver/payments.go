@@ -71,7 +71,7 @@ func (p *payment) status() string {
 // backend does what the request asks, with no regard to its key.
 func (c *call) backend() reply {
 	w := c.world
-	if w.cfg.upstream != nil {
+	if w.cfg.upstream != nil && c.route.kind != unknownRoute {
 		return c.forward()
 	}
 	if c.route.kind == readRoute {

@@ -102,7 +102,7 @@ func (s *Server) admit(rw http.ResponseWriter, r *http.Request) *call {
 	c := &call{started: func() {}}
 	body, rejected := s.readBody(rw, r)
 	c.route = s.dialect.route(r, body)
-	if c.route.kind == unknownRoute && s.upstream != nil {
+	if c.route.kind == unknownRoute && s.upstream != nil && s.dialect == (fullDialect{}) {
 		c.route = upstreamRoute(r)
 	}
 	c.logged = &Request{
@@ -120,11 +120,22 @@ func (s *Server) admit(rw http.ResponseWriter, r *http.Request) *call {
 		c.order, c.invalid = s.dialect.order(body)
 		c.logged.Reference = c.order.Reference
 	}
+	// What is kept must not pin the rest of a long request line or header.
+	for _, kept := range []*string{
+		&c.logged.Method, &c.logged.Path, &c.logged.Account, &c.logged.Key, &c.logged.Reference, &c.route.endpoint,
+	} {
+		*kept = strings.Clone(*kept)
+	}
+	time.Sleep(s.latency)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c.world = s.world
-	if rejected.status == 0 {
+	switch {
+	case rejected.status != 0: // a fault would hide why
+	case s.nextFault != nil:
+		c.fault = s.nextFault(c.logged.MovesMoney)
+	default:
 		c.fault = s.plan.lane(!c.logged.MovesMoney).next()
 	}
 	c.logged.Fault = c.fault.text()

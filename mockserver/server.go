@@ -140,13 +140,15 @@ func (s *Server) Expect(kinds ...ViolationKind) {
 	s.expected = append(s.expected, kinds...)
 }
 
+func (s *Server) expects(kind ViolationKind) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Contains(s.expected, kind)
+}
+
 // complaints describes the first unexpected violation of each kind, and each
 // expected kind that did not occur.
 func (s *Server) complaints() []string {
-	s.mu.Lock()
-	expected := slices.Clone(s.expected)
-	s.mu.Unlock()
-
 	var complaints []string
 	var seen []ViolationKind
 	for _, v := range s.Violations() {
@@ -154,11 +156,13 @@ func (s *Server) complaints() []string {
 			continue
 		}
 		seen = append(seen, v.Kind)
-		if !slices.Contains(expected, v.Kind) {
+		if !s.expects(v.Kind) {
 			complaints = append(complaints, v.String()+"\n"+timeline(v.related(s.Requests()), nil))
 		}
 	}
-	for _, kind := range expected {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, kind := range s.expected {
 		if !slices.Contains(seen, kind) {
 			complaints = append(complaints, "the test expected a "+string(kind)+" violation, but there was none")
 		}

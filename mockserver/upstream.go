@@ -3,6 +3,7 @@ package mockserver
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,7 +14,11 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
+	"time"
 )
+
+// upstreamTimeout keeps a hung upstream from piling up requests.
+const upstreamTimeout = 5 * time.Minute
 
 // Upstream puts the server's keys, faults and ledger in front of h, which answers
 // in place of the built-in payments. For a server at a URL, see [Proxy].
@@ -123,7 +128,9 @@ func (c *call) callUpstream(rec *recorder) (failure string) {
 			failure = fmt.Sprintf("the upstream failed: %.200v", cause)
 		}
 	}()
-	r := c.request.Clone(c.request.Context())
+	ctx, cancel := context.WithTimeout(c.request.Context(), upstreamTimeout)
+	defer cancel()
+	r := c.request.Clone(ctx)
 	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(c.logged.Body)), int64(len(c.logged.Body)), nil
 	r.Header.Del("Accept-Encoding") // the ledger has to read the reply
 	c.world.cfg.upstream.ServeHTTP(rec, r)

@@ -129,5 +129,5 @@ func (w *world) post(c *call, id string, o order) {
 	}
 	w.checkRepeat(c, entry)
 	c.entryID = id
-	w.grow(400 + len(id) + len(o.PaymentID) + len(o.Currency) + len(o.PaymentMethod) + len(o.Reference) + len(entry.Account))
+	w.grow(400 + len(id) + len(o.Currency) + len(c.logged.Body) + len(entry.Key) + len(entry.Account))
 }

@@ -1,0 +1,197 @@
+package mockserver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+)
+
+const defaultDepth = 3
+
+// A Belief is what a checkout concluded about its order.
+type Belief int
+
+// The beliefs.
+const (
+	// Unsure leaves the order open. It is never wrong.
+	Unsure Belief = iota
+	// Charged says that the order has been paid for.
+	Charged
+	// NotCharged says that the buyer has not paid, and that no request sent so
+	// far can change that.
+	NotCharged
+)
+
+// String returns the constant's name.
+func (b Belief) String() string {
+	switch b {
+	case Unsure:
+		return "Unsure"
+	case Charged:
+		return "Charged"
+	case NotCharged:
+		return "NotCharged"
+	}
+	return fmt.Sprintf("Belief(%d)", int(b))
+}
+
+// A Checkout is one delivery of one order: a click, a job or a message. Its
+// context ends after ten minutes of virtual time.
+type Checkout func(ctx context.Context) Belief
+
+// An ExploreOption is a [Delivery], a [Depth], or an [Option] for the server.
+type ExploreOption interface{ configure(*search) }
+
+// A Delivery is a way to run the checkout, which [Explore] tries in addition to
+// running it once.
+type Delivery string
+
+// The deliveries.
+const (
+	once Delivery = "once"
+	// TwiceAtOnce is a double click: the second call starts while the first one's
+	// request is on its way.
+	TwiceAtOnce Delivery = "twice-at-once"
+	// TwiceInTurn is a prompt redelivery: the second call starts when the first
+	// has returned.
+	TwiceInTurn Delivery = "twice-in-turn"
+	// TwiceAfterExpiry is a late redelivery: the second call starts an hour after
+	// the server has forgotten its keys. That time passes for the checkout too.
+	TwiceAfterExpiry Delivery = "twice-after-expiry"
+	// AfterAnotherOrder first calls setup for another order, which meets no
+	// faults, on the same server. It catches keys that two orders can share. Each
+	// call of setup must make an order with a reference of its own.
+	AfterAnotherOrder Delivery = "after-another-order"
+)
+
+var deliveries = []Delivery{once, TwiceAtOnce, TwiceInTurn, TwiceAfterExpiry, AfterAnotherOrder}
+
+// Depth is how many requests in a row a schedule can fault, starting at any
+// request of an undisturbed run. The default is 3 and the least is 1. Each one
+// more takes about 15 times as long.
+type Depth int
+
+func (d Depth) configure(s *search)  { s.depth = int(d) }
+func (o Option) configure(s *search) { s.options = append(s.options, o) }
+func (d Delivery) configure(s *search) {
+	if !slices.Contains(s.deliveries, d) {
+		s.deliveries = append(s.deliveries, d)
+	}
+}
+
+// Explore runs a checkout under every sequence of up to three faults, and under
+// each fault lasting until the checkout gives up. It fails the test on a second
+// charge, a [Violation], a [Belief] that the ledger contradicts, or a checkout
+// that never pays. The failure shows the shortest such schedule as a timeline,
+// with a go test command that replays it.
+//
+// Each schedule runs in a testing/synctest bubble with a new [InMemory] server.
+// setup builds the shop afresh over srv.Client() and returns the checkout of one
+// order. It must stop what it starts with t.Cleanup, and the checkout must not
+// use real sockets or hold a sync.Mutex across a request.
+func Explore(t *testing.T, setup func(t *testing.T, srv *Server) Checkout, options ...ExploreOption) {
+	t.Helper()
+	s, err := newSearch(t, setup, options)
+	if err != nil {
+		t.Fatal("mockserver: ", err)
+	}
+	start := time.Now()
+	if failure := s.run(); failure != "" {
+		t.Fatal("mockserver: " + failure)
+	}
+	t.Logf("mockserver: %d schedules passed in %v", s.tried, time.Since(start).Round(time.Millisecond))
+}
+
+// search is one call of Explore.
+type search struct {
+	t          *testing.T
+	setup      func(*testing.T, *Server) Checkout
+	options    []Option
+	deliveries []Delivery
+	depth      int
+	tried      int
+}
+
+func newSearch(t *testing.T, setup func(*testing.T, *Server) Checkout, options []ExploreOption) (*search, error) {
+	s := &search{t: t, setup: setup, deliveries: []Delivery{once}, depth: defaultDepth}
+	for _, option := range options {
+		option.configure(s)
+	}
+	if s.depth < 1 {
+		return nil, fmt.Errorf("the Depth is %d; it must be at least 1", s.depth)
+	}
+	for _, d := range s.deliveries {
+		if !slices.Contains(deliveries, d) {
+			return nil, fmt.Errorf("unknown Delivery %q", d)
+		}
+	}
+	return s, nil
+}
+
+// A node is a schedule that passed, and that longer ones are built on.
+type node struct {
+	schedule
+	requests int // that the checkout sent under it
+}
+
+// reach returns the last request that a further fault can hit.
+func (n node) reach(depth int) int {
+	if first := slices.IndexFunc(n.steps, func(f fault) bool { return f.name != "" }); first >= 0 {
+		return min(n.requests, first+depth)
+	}
+	return n.requests
+}
+
+// run returns a report of the first schedule that fails, or "". It goes breadth
+// first, so no schedule with fewer faults fails.
+func (s *search) run() (failure string) {
+	s.t.Helper()
+	if text, ok := scheduleToReplay(); ok {
+		return s.replay(text)
+	}
+	var level []node
+	for _, delivery := range s.deliveries {
+		root := schedule{delivery: delivery}
+		result := s.try(root)
+		if result.problem != "" {
+			return s.report(root, result)
+		}
+		level = append(level, node{root, result.requests})
+	}
+	for faults := 1; faults <= s.depth; faults++ {
+		var next []node
+		for _, parent := range level {
+			for child := range parent.extensions(parent.reach(s.depth), faults <= maxLastingDepth) {
+				result := s.try(child)
+				if result.problem != "" {
+					return s.report(child, result)
+				}
+				if child.lasting == nil && faults < s.depth {
+					next = append(next, node{child, result.requests})
+				}
+			}
+		}
+		level = next
+	}
+	return ""
+}
+
+func (s *search) replay(text string) (failure string) {
+	s.t.Helper()
+	replayed, err := parseSchedule(text)
+	if err != nil {
+		return fmt.Sprintf("cannot replay %q: %v", text, err)
+	}
+	result := s.try(replayed)
+	if result.problem != "" {
+		return s.report(replayed, result)
+	}
+	s.t.Logf("mockserver: replayed %s\n%s", replayed, result.timeline())
+	return ""
+}
+
+func (s *search) report(failed schedule, result result) string {
+	return fmt.Sprintf("%s\n%s\n%s", result.problem, result.timeline(), failed.replayHint(s.t.Name()))
+}

@@ -1,0 +1,116 @@
+package mockserver
+
+import (
+	"flag"
+	"fmt"
+	"iter"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// maxLastingDepth lets a lasting fault come first, or after one other.
+	maxLastingDepth = 2
+
+	scheduleMarker = "/schedule="
+	lastingPrefix  = "lasting-"
+)
+
+// explored is every fault, with durations on both sides of a usual client's
+// patience: 10s for an attempt and 30s for a call.
+var explored = func() []fault {
+	durations := map[Fault]time.Duration{
+		RateLimited: time.Second, Slow: 15 * time.Second, GatewayTimeout: time.Minute, Late: time.Minute,
+		StallBefore: 2 * time.Minute, StallAfter: 2 * time.Minute, StallBody: 2 * time.Minute,
+	}
+	var faults []fault
+	for _, name := range Faults() {
+		faults = append(faults, fault{name: name, duration: durations[name]})
+	}
+	return faults
+}()
+
+// A schedule is one run of a checkout.
+type schedule struct {
+	delivery Delivery
+	steps    []fault // one for each request in turn, lookups included
+	lasting  []fault // for the requests after those, each aimed as for Sustain
+}
+
+// extensions yields each schedule that adds one fault to s, on a request numbered
+// up to last.
+func (s schedule) extensions(last int, withLasting bool) iter.Seq[schedule] {
+	return func(yield func(schedule) bool) {
+		for steps := slices.Clip(s.steps); len(steps) < last; steps = slices.Clip(append(steps, fault{})) {
+			for _, f := range explored {
+				if !yield(schedule{s.delivery, append(steps, f), nil}) {
+					return
+				}
+			}
+			if !withLasting {
+				continue
+			}
+			for _, f := range explored {
+				onLookups := f
+				onLookups.lookups = true
+				if !yield(schedule{s.delivery, steps, []fault{f}}) || !yield(schedule{s.delivery, steps, []fault{f, onLookups}}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// String returns text that is safe in a regular expression and in single quotes.
+func (s schedule) String() string {
+	words := []Fault{Fault(s.delivery)}
+	for _, f := range s.steps {
+		words = append(words, f.text())
+	}
+	for _, f := range s.lasting {
+		words = append(words, lastingPrefix+f.text())
+	}
+	return joinFaults(words, ",")
+}
+
+func parseSchedule(text string) (schedule, error) {
+	words := strings.Split(text, ",")
+	s := schedule{delivery: Delivery(words[0])}
+	if !slices.Contains(deliveries, s.delivery) {
+		return s, fmt.Errorf("it must start with one of %q", deliveries)
+	}
+	for _, word := range words[1:] {
+		name, lasting := strings.CutPrefix(word, lastingPrefix)
+		f, err := Fault(name).parse()
+		switch {
+		case err != nil:
+			return s, err
+		case lasting:
+			s.lasting = append(s.lasting, f)
+		default:
+			s.steps = append(s.steps, f)
+		}
+	}
+	return s, nil
+}
+
+// replayHint gives the command that runs only s in the named test. The schedule
+// stands where a subtest's name would: thousands of real subtests would drown the
+// output of go test -v.
+func (s schedule) replayHint(test string) string {
+	levels := strings.Split(test, "/")
+	for i, name := range levels {
+		levels[i] = "^" + strings.ReplaceAll(regexp.QuoteMeta(name), "'", ".") + "$"
+	}
+	return fmt.Sprintf("replay it with: go test -run '%s%s%s'", strings.Join(levels, "/"), scheduleMarker, s)
+}
+
+// scheduleToReplay returns the schedule that go test -run names, if any.
+func scheduleToReplay() (text string, ok bool) {
+	if run := flag.Lookup("test.run"); run != nil {
+		_, text, ok = strings.Cut(run.Value.String(), scheduleMarker)
+	}
+	return text, ok
+}
