@@ -23,6 +23,8 @@ type setup = func(*testing.T, *mockserver.Server) mockserver.Checkout
 
 var twice = []mockserver.ExploreOption{mockserver.TwiceAtOnce, mockserver.TwiceInTurn, mockserver.TwiceAfterExpiry}
 
+var servers = map[string]mockserver.Option{"full": mockserver.KeyRetention(24 * time.Hour), "core": mockserver.CoreOnly()}
+
 func sdk(t *testing.T, srv *mockserver.Server) *payonce.Client {
 	t.Helper()
 	client, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: "sk_test", HTTPClient: srv.Client()})
@@ -112,9 +114,7 @@ func TestExplorePassesAPlainCheckout(t *testing.T) {
 
 func TestExplorePassesSafeFollowUps(t *testing.T) {
 	for name, checkout := range map[string]setup{"resolve": payThenResolve, "resend": payThenResend} {
-		for server, option := range map[string]mockserver.Option{
-			"full": mockserver.KeyRetention(24 * time.Hour), "core": mockserver.CoreOnly(),
-		} {
+		for server, option := range servers {
 			t.Run(name+"/"+server, func(t *testing.T) {
 				mockserver.Explore(t, checkout, append(twice, mockserver.AfterAnotherOrder, option, mockserver.Depth(*depth))...)
 			})
