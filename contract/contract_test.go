@@ -76,7 +76,7 @@ func TestSoundServersPass(t *testing.T) {
 				}
 				plan, _ := cfg.Plan()
 				var most int
-				fmt.Sscanf(plan, "This check makes up to %d", &most)
+				_, _ = fmt.Sscanf(plan, "This check makes up to %d", &most)
 				if made := len(tc.server.charges); made > most || made != len(report.Payments) || tc.server.doubleCharges() > 0 {
 					t.Errorf("%d charges for keys %v; the report lists %d and the plan was: %s", made, tc.server.charges, len(report.Payments), plan)
 				}
@@ -180,10 +180,10 @@ func TestOverTLSWithAPathPrefix(t *testing.T) {
 
 func answering(status int, body string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		io.Copy(io.Discard, r.Body)
+		_, _ = io.Copy(io.Discard, r.Body)
 		w.Header().Set("Location", "/elsewhere")
 		w.WriteHeader(status)
-		io.WriteString(w, body)
+		_, _ = io.WriteString(w, body)
 	}
 }
 
@@ -199,7 +199,7 @@ func TestNothingPassesWithoutAPayment(t *testing.T) {
 		"no answer":                func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 		"timed out after 1m":       func(http.ResponseWriter, *http.Request) { time.Sleep(10 * time.Minute) },
 		"larger than 1 MiB": func(w http.ResponseWriter, r *http.Request) {
-			io.Copy(io.Discard, r.Body)
+			_, _ = io.Copy(io.Discard, r.Body)
 			for err := error(nil); err == nil; {
 				_, err = w.Write(make([]byte, 1<<16))
 			}

@@ -94,7 +94,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := json.Marshal(reply)
 	s.mu.Unlock()
 	w.WriteHeader(status)
-	w.Write(body)
+	_, _ = w.Write(body)
 }
 
 func (s *server) refusal(status int, code string) (int, map[string]any) {
@@ -255,7 +255,7 @@ func fullConfig(url string) contract.Config {
 func serveInMemory(t *testing.T, h http.Handler) contract.Config {
 	listener := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
 	srv := &http.Server{Handler: h}
-	go srv.Serve(listener)
+	go func() { _ = srv.Serve(listener) }()
 	t.Cleanup(func() {
 		srv.Close()
 		time.Sleep(time.Hour) // Virtual: lets charges that were cut off run to their end.
