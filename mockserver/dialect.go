@@ -59,6 +59,8 @@ type route struct {
 	endpoint string // within which keys are scoped
 	key      string // of a lookup or a resolve
 	id       string // of the payment named in the path
+
+	needsUpstream bool // the built-in payments cannot answer it
 }
 
 func (r route) movesMoney() bool { return r.kind == paymentRoute || r.kind == refundRoute }

@@ -71,14 +71,17 @@ func (p *payment) status() string {
 // backend does what the request asks, with no regard to its key.
 func (c *call) backend() reply {
 	w := c.world
-	if w.cfg.upstream != nil && c.route.kind != unknownRoute {
+	what := func() string { return printable(c.logged.Method) + " " + printable(c.logged.Path) }
+	switch {
+	case c.route.kind == unknownRoute:
+		return c.refusal(http.StatusNotFound, codeNotFound, "no such route: "+what())
+	case w.cfg.upstream != nil:
 		return c.forward()
-	}
-	if c.route.kind == readRoute {
+	case c.route.needsUpstream:
+		return c.refusal(http.StatusNotFound, codeNotFound, "the mock needs an upstream for "+what()+
+			": by itself it answers only charges, refunds and payment intents with confirm=true")
+	case c.route.kind == readRoute:
 		return c.getPayment()
-	}
-	if !c.route.movesMoney() {
-		return c.refusal(http.StatusNotFound, codeNotFound, "no such route: "+printable(c.logged.Method)+" "+printable(c.logged.Path))
 	}
 	if err := cmp.Or(c.invalid, c.order.validate(c.route.kind)); err != nil {
 		return c.refusal(http.StatusBadRequest, codeInvalidRequest, err.Error())

@@ -40,19 +40,18 @@ func (stripeDialect) route(r *http.Request, body []byte) route {
 		case r.Method == http.MethodGet && underCharges:
 			return route{kind: readRoute, id: charge}
 		}
-		return route{kind: readRoute}
+		return route{kind: readRoute, needsUpstream: true}
 	}
 	form, _ := url.ParseQuery(string(body)) // order reports a malformed form
-	intent, confirms := strings.CutSuffix(intent, "/confirm")
 	switch {
 	case path == stripeCharges, path == stripeIntents && strings.EqualFold(form.Get("confirm"), "true"):
 		return route{kind: paymentRoute, endpoint: path}
-	case underIntents && confirms:
-		return route{kind: paymentRoute, endpoint: path, id: intent}
+	case underIntents && strings.HasSuffix(intent, "/confirm"):
+		return route{kind: paymentRoute, endpoint: path, needsUpstream: true}
 	case path == stripeRefunds:
 		return route{kind: refundRoute, endpoint: path}
 	}
-	return route{kind: otherWriteRoute, endpoint: path}
+	return route{kind: otherWriteRoute, endpoint: path, needsUpstream: true}
 }
 
 func (stripeDialect) order(body []byte) (order, error) {

@@ -191,6 +191,8 @@ func TestStripeDialect(t *testing.T) {
 		c.post("/v1/refunds", "r2", "payment_intent=pay_1").want(t, 200, `"amount":400`)
 		c.post("/v1/refunds", "r3", "payment_intent=pay_1").want(t, 400, "invalid_request_error")
 		c.lookup("k").want(t, 404, "resource_missing")
+		c.post(intents, "unconfirmed", "amount=1&currency=usd").want(t, 404, "needs an upstream")
+		c.post(intents+"/pay_1/confirm", "confirm", "").want(t, 404, "needs an upstream")
 
 		srv.Script(mockserver.ErrorBefore)
 		for range 2 {
