@@ -135,7 +135,7 @@ func parseMockFlags(args []string) (mockSettings, error) {
 		proxy, err := mockserver.Proxy(text)
 		return mockserver.Upstream(proxy), err
 	})
-	option("memory", "about how many `MiB` of records to hold; past that, the oldest keys and entries are forgotten (default 256)", func(text string) (mockserver.Option, error) {
+	option("memory", "about how many `MiB` of records to hold, in a process up to twice that size; past that, the oldest keys and entries are forgotten (default 256)", func(text string) (mockserver.Option, error) {
 		mib, err := strconv.ParseUint(text, 10, 16)
 		if err != nil || mib == 0 {
 			return nil, errors.New("want a whole number of MiB from 1 to 65535")
