@@ -34,7 +34,7 @@ type attempt struct {
 	terms       string // what the order is for
 	fingerprint string // of the terms and the means of payment
 	request     string // JSON
-	result      string // JSON: the operation's result once it has succeeded, else the latest failure
+	result      string // JSON: the operation's result once it has succeeded, else its failure
 }
 
 type state string

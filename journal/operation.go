@@ -124,7 +124,7 @@ func (r *Registered[Request, Result]) describe(a *attempt, request Request) erro
 		return fmt.Errorf("the request cannot be stored as JSON: %w", err)
 	case len(encoded) > maxRequestBytes:
 		return fmt.Errorf("the request takes %d bytes as JSON, and the limit is %d", len(encoded), maxRequestBytes)
-	case string(encoded) == "{}" && reflect.TypeOf(request).Kind() == reflect.Struct && !reflect.ValueOf(request).IsZero():
+	case string(encoded) == "{}" && hasContent(request):
 		return fmt.Errorf("the request cannot be stored as JSON: export the fields of %T", request)
 	}
 	a.request = string(encoded)
@@ -139,6 +139,12 @@ func (r *Registered[Request, Result]) describe(a *attempt, request Request) erro
 	}
 	a.fingerprint = digest(a.terms + "\x00" + method)
 	return checkText("Operation.Terms", a.terms)
+}
+
+// hasContent reports whether v is, or points to, a struct with a field set.
+func hasContent(v any) bool {
+	value := reflect.Indirect(reflect.ValueOf(v))
+	return value.Kind() == reflect.Struct && !value.IsZero()
 }
 
 // operation is an Operation without its types, for the code that all share.

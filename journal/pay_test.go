@@ -133,7 +133,7 @@ func TestADatabaseThatFailsBeforeTheSend(t *testing.T) {
 	inEachShop(t, func(t *testing.T, s *shop) {
 		s.breakDatabase()
 		wantText(t, s.unpaid(order("order", "pm_card"), payonce.Unknown), "journal")
-		s.unpaid(order("order", ""), payonce.Unknown)
+		_ = s.unpaid(order("order", ""), payonce.Unknown)
 		equal(t, "requests", len(s.server.Requests()), 0)
 	})
 }
@@ -147,9 +147,9 @@ func TestADatabaseThatFailsAfterTheReply(t *testing.T) {
 
 		// Nothing shows that another call has not paid this order meanwhile.
 		s.afterNextReply(s.breakDatabase)
-		s.unpaid(order("declined", "pm_declined"), payonce.Unknown)
+		_ = s.unpaid(order("declined", "pm_declined"), payonce.Unknown)
 		s.mendDatabase()
-		s.unpaid(order("declined", "pm_declined"), payonce.Declined)
+		_ = s.unpaid(order("declined", "pm_declined"), payonce.Declined)
 		s.wantCharges("pm_card")
 	})
 }
@@ -179,7 +179,7 @@ func TestARefusedFirstSendDoesNotLockTheOrder(t *testing.T) {
 
 		refusing := &http.Transport{DialContext: refuseConnection}
 		s.intercept = func(r *http.Request, _ http.RoundTripper) (*http.Response, error) { return refusing.RoundTrip(r) }
-		s.unpaid(order("refused", "pm_card"), payonce.NotExecuted)
+		_ = s.unpaid(order("refused", "pm_card"), payonce.NotExecuted)
 		s.intercept = nil
 
 		time.Sleep(25 * time.Hour)
@@ -250,7 +250,7 @@ func TestConcurrentCallersAllGetTheOnePayment(t *testing.T) {
 func TestADeclineStandsUntilAnotherCardOrPayAgain(t *testing.T) {
 	inEachShop(t, func(t *testing.T, s *shop) {
 		first := s.unpaid(order("order", "pm_declined"), payonce.Declined)
-		s.unpaid(order("order", "pm_insufficient"), payonce.Declined)
+		_ = s.unpaid(order("order", "pm_insufficient"), payonce.Declined)
 		time.Sleep(25 * time.Hour)
 		s.sendsNothing(func() {
 			redelivered := order("order", "pm_declined")
@@ -325,7 +325,7 @@ func TestAnotherCardIsNotSentIfTheServerCannotSettleTheFirst(t *testing.T) {
 
 func TestAnOldDeclineIsNotTheOutcomeWhileANewCardIsInDoubt(t *testing.T) {
 	inEachShop(t, func(t *testing.T, s *shop) {
-		s.unpaid(order("order", "pm_declined"), payonce.Declined)
+		_ = s.unpaid(order("order", "pm_declined"), payonce.Declined)
 		s.leaveInDoubt(order("order", "pm_card"), mockserver.DropBefore)
 		wantError(t, s.unpaid(order("order", "pm_declined"), payonce.Unknown), journal.ErrUnsettled)
 		s.paid(order("order", "pm_card")) // it was not abandoned

@@ -23,7 +23,7 @@ type Entry struct {
 	// Result is set if the outcome is Succeeded: a *payonce.Payment, a
 	// *payonce.Refund, or the Result of a registered operation.
 	Result any
-	// Err is set otherwise: a *payonce.Error with the last that was heard.
+	// Err is set otherwise: a *payonce.Error with what the server said.
 	Err error
 }
 
@@ -48,7 +48,8 @@ type Recovery struct {
 	// charged already. Nil finishes entries for their first five minutes.
 	Finish func(context.Context, Entry) bool
 
-	// Concurrency is how many entries are worked on at once. Zero means 8.
+	// Concurrency is how many entries are worked on at once. Zero means 8, but
+	// 1 on SQLite, where Report's own writes would find the database locked.
 	Concurrency int
 }
 
@@ -71,6 +72,9 @@ func (j *Journal) Recover(ctx context.Context, r Recovery) error {
 	}
 	if r.Concurrency < 0 {
 		return errors.New("journal: Recovery.Concurrency is negative")
+	}
+	if r.Concurrency == 0 && j.store.dialect == SQLite {
+		r.Concurrency = 1
 	}
 	if r.Finish == nil {
 		r.Finish = finishRecent

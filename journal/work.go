@@ -81,7 +81,8 @@ func (j *Journal) apply(a *attempt, t task, f finding, shared bool) error {
 			return fmt.Errorf("the result cannot be stored as JSON: %w", err)
 		}
 		a.result = string(encoded)
-	} else {
+	} else if f.state != open || f.err.MayHaveExecuted || f.err.PaymentID != "" || a.result == "" {
+		// A fruitless follow-up must not hide the reply that raised the doubt.
 		a.result = encodeFailure(f.err)
 	}
 	if t.sends && f.harmless {
