@@ -44,6 +44,9 @@ func (m *Middleware) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *
 		return refuse(http.StatusRequestTimeout, "request_timeout", fmt.Sprintf("the request body did not arrive within %v", m.cfg.BodyTimeout))
 	case err != nil:
 		return refuse(http.StatusBadRequest, "invalid_request", "the request body was cut short")
+	case len(body) == 0 && r.ContentLength > 0:
+		// All payloads would look the same, and a changed one would get the old reply.
+		return nil, problem(http.StatusInternalServerError, "misconfigured", "the server read the request body before its idempotency middleware could")
 	case nestedTooDeeply(body):
 		return nil, problem(http.StatusBadRequest, "invalid_request", fmt.Sprintf("the request's JSON is nested more than %d levels deep", maxJSONDepth))
 	}

@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -39,9 +40,8 @@ func (x *execution) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 	})
 	switch {
 	case err != nil:
-		// The claim may have been written all the same, and would orphan a key that never ran.
-		if x.m.retrying.Load() < maxRetrying {
-			x.retryLater(ctx, x.release)
+		if !errors.Is(err, errMemoryFull) && x.m.retrying.Load() < maxRetrying {
+			x.withdrawLater(ctx)
 		}
 		problem(http.StatusServiceUnavailable, "not_executed", "the idempotency store is unavailable, so this request was not run").send(w, "")
 	case rec.heldBy(x.claim):
@@ -190,6 +190,21 @@ func (x *execution) release(ctx context.Context) error {
 	}
 	_, err = x.m.cfg.Store.Release(ctx, x.claim)
 	return err
+}
+
+// withdrawLater undoes a claim that got no answer. It may have been written all
+// the same, or be about to be, and would orphan a key that never ran.
+func (x *execution) withdrawLater(ctx context.Context) {
+	looks := 0
+	x.retryLater(ctx, func(ctx context.Context) error {
+		if err := x.release(ctx); err != nil {
+			return err
+		}
+		if looks++; looks < 4 {
+			return errors.New("the claim may still be on its way")
+		}
+		return nil
+	})
 }
 
 // call runs a store operation under the timeout, and logs its failure.

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"container/heap"
 	"context"
-	"fmt"
+	"errors"
 	"sync"
 	"time"
 )
@@ -31,6 +31,8 @@ type MemoryStore struct {
 // entryOverhead approximates the memory that a record takes beside its reply.
 const entryOverhead = 400
 
+var errMemoryFull = errors.New("idempotency: the store has reached MemoryStore.MaxBytes")
+
 type entry struct {
 	id       string
 	record   Record
@@ -46,8 +48,8 @@ func (s *MemoryStore) Claim(_ context.Context, c Claim) (Record, error) {
 	rec := s.get(c.ID)
 	switch {
 	case rec.State == Absent:
-		if limit := cmp.Or(s.MaxBytes, 256<<20); s.size >= limit {
-			return Record{}, fmt.Errorf("idempotency: the memory store is full (MaxBytes is %d)", limit)
+		if s.size >= cmp.Or(s.MaxBytes, 256<<20) {
+			return Record{}, errMemoryFull
 		}
 		rec.Fingerprint = c.Fingerprint
 	case rec.heldBy(c):

@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -57,6 +58,14 @@ const (
 	Orphaned              // the lease ran out with no reply stored
 	Finished              // a reply is stored
 )
+
+// String returns the state's name in lower case.
+func (s State) String() string {
+	if s < Absent || s > Finished {
+		return fmt.Sprintf("State(%d)", int(s))
+	}
+	return [...]string{"absent", "running", "orphaned", "finished"}[s]
+}
 
 // heldBy reports whether the record is unfinished and belongs to c's owner.
 func (r Record) heldBy(c Claim) bool {
