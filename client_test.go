@@ -97,7 +97,7 @@ func TestChargedButTheReplyNeverDecodes(t *testing.T) {
 	onBothContracts(t, func(t *testing.T, srv *mockserver.Server, client *payonce.Client, lostReply payonce.Outcome) {
 		srv.Sustain(mockserver.GarbleBody)
 		payment, err := client.CreatePayment(t.Context(), order)
-		e := wantOutcome(t, lostReply, payment, err)
+		e := checked(t, lostReply, payment, err)
 		if wantCharges(t, srv, 1); e != nil && e.Intent.Key() != srv.Charges()[0].Key {
 			t.Errorf("the error has intent %v", e.Intent)
 		}
@@ -120,7 +120,7 @@ func TestFirstRequestOutlastsTheCall(t *testing.T) {
 	onBothContracts(t, func(t *testing.T, srv *mockserver.Server, client *payonce.Client, _ payonce.Outcome) {
 		srv.Script(mockserver.Slow.For(40 * time.Second))
 		payment, err := client.CreatePayment(t.Context(), order)
-		if e := wantOutcome(t, payonce.Unknown, payment, err); e.StatusCode != http.StatusConflict {
+		if e := checked(t, payonce.Unknown, payment, err); e.StatusCode != http.StatusConflict {
 			t.Error(err)
 		}
 		payment, err = client.CreatePayment(t.Context(), withIntent(order, payonce.IntentOf(err)))
@@ -171,7 +171,7 @@ func TestContextEndsDuringAWait(t *testing.T) {
 			start := time.Now()
 			time.AfterFunc(time.Second, cancel)
 			payment, err := client.CreatePayment(ctx, order)
-			e := wantOutcome(t, want, payment, err)
+			e := checked(t, want, payment, err)
 			if !errors.Is(err, context.Canceled) || time.Since(start) != time.Second || e.Intent.Key() != srv.Requests()[0].Key {
 				t.Errorf("after %v: %v", time.Since(start), err)
 			}
@@ -212,7 +212,7 @@ func TestDeclines(t *testing.T) {
 	onMock(t, func(t *testing.T, srv *mockserver.Server, client *payonce.Client) {
 		srv.Script(mockserver.DropAfter)
 		payment, err := client.CreatePayment(t.Context(), p)
-		e := wantOutcome(t, payonce.Declined, payment, err)
+		e := checked(t, payonce.Declined, payment, err)
 		if wantCharges(t, srv, 0); e.Code != "card_declined" || e.RequestID == "" {
 			t.Errorf("got %#v", e)
 		}
@@ -221,7 +221,7 @@ func TestDeclines(t *testing.T) {
 	})
 	onMock(t, func(t *testing.T, srv *mockserver.Server, client *payonce.Client) {
 		payment, err := client.CreatePayment(t.Context(), p)
-		e := wantOutcome(t, payonce.Unknown, payment, err) // a bare 500 may follow a charge
+		e := checked(t, payonce.Unknown, payment, err) // a bare 500 may follow a charge
 		client = mockClient(t, srv, payonce.Config{Declined: func(status int, body []byte) bool {
 			return status == 500 && bytes.Contains(body, []byte(e.Message))
 		}})
@@ -244,7 +244,7 @@ func TestResolveBlocksARequestThatArrivesLate(t *testing.T) {
 	onMock(t, func(t *testing.T, srv *mockserver.Server, client *payonce.Client) {
 		srv.Script(mockserver.Late.For(time.Minute), mockserver.Unauthorized)
 		payment, err := client.CreatePayment(t.Context(), order)
-		intent := wantOutcome(t, payonce.Unknown, payment, err).Intent
+		intent := checked(t, payonce.Unknown, payment, err).Intent
 		payment, err = client.LookupPayment(t.Context(), intent)
 		wantOutcome(t, payonce.Unknown, payment, err)
 		payment, err = client.ResolvePayment(t.Context(), intent)
@@ -303,7 +303,7 @@ func TestRefunds(t *testing.T) {
 		for _, p := range []payonce.RefundParams{{PaymentID: payment.ID, Amount: 30_000}, {PaymentID: "pay_none", Amount: 1}} {
 			srv.Script(mockserver.DropAfter)
 			refund, err = client.CreateRefund(t.Context(), p)
-			refund, err = client.ResolveRefund(t.Context(), wantOutcome(t, payonce.NotExecuted, refund, err).Intent)
+			refund, err = client.ResolveRefund(t.Context(), checked(t, payonce.NotExecuted, refund, err).Intent)
 			wantOutcome(t, payonce.NotExecuted, refund, err)
 		}
 		if len(srv.Refunds()) != 1 {

@@ -98,18 +98,18 @@ func TestBadParamsNameTheFieldAndSendNothing(t *testing.T) {
 			p := withIntent(order, intent)
 			tc.change(&p)
 			payment, err := client.CreatePayment(t.Context(), p)
-			if e := wantOutcome(t, want, payment, err); e.Intent != intent || e.MayHaveExecuted {
+			if e := checked(t, want, payment, err); e.Intent != intent || e.MayHaveExecuted {
 				t.Errorf("got %#v", e)
 			}
 			wantText(t, err, "PaymentParams."+tc.want)
 		}
 	}
 	refund, err := client.CreateRefund(t.Context(), payonce.RefundParams{Amount: 1})
-	wantText(t, wantOutcome(t, payonce.NotExecuted, refund, err), "RefundParams.PaymentID")
+	wantText(t, checked(t, payonce.NotExecuted, refund, err), "RefundParams.PaymentID")
 	payment, err := client.ResolvePayment(t.Context(), payonce.Intent{})
-	wantText(t, wantOutcome(t, payonce.Unknown, payment, err), "intent is zero")
+	wantText(t, checked(t, payonce.Unknown, payment, err), "intent is zero")
 	payment, err = client.GetPayment(t.Context(), "")
-	wantText(t, wantOutcome(t, payonce.Unknown, payment, err), "id is required")
+	wantText(t, checked(t, payonce.Unknown, payment, err), "id is required")
 	if s.wantSent(t, 0); len(s.queried) != 0 {
 		t.Errorf("sent %+v", s.queried)
 	}

@@ -146,7 +146,7 @@ func sendOnce(req *http.Request, body io.ReadCloser, length int64) {
 		// the map only under that spelling.
 		req.TransferEncoding = []string{"identity"}
 		req.Header = req.Header.Clone()
-		req.Header["content-length"] = []string{"0"} //nolint:staticcheck // see above
+		req.Header["content-length"] = []string{"0"}
 	}
 }
 

@@ -51,7 +51,7 @@ func TestWhatALookupsAnswerSettles(t *testing.T) {
 				payment, err = client.LookupPayment(t.Context(), payonce.NewIntent())
 				wantOutcome(t, tc.want, payment, err)
 				payment, err = client.ResolvePayment(t.Context(), payonce.NewIntent())
-				if e := wantOutcome(t, tc.want, payment, err); e != nil && e.MayHaveExecuted {
+				if e := checked(t, tc.want, payment, err); e != nil && e.MayHaveExecuted {
 					t.Error("a resolve cannot execute anything")
 				}
 				s.wantSent(t, 2)
@@ -73,7 +73,7 @@ func TestKeyUnknownCountsOnlyWithTheKey(t *testing.T) {
 	client := s.client(t, payonce.Config{})
 	for _, want := range []string{"key_unknown", ""} {
 		payment, err := client.LookupPayment(t.Context(), payonce.NewIntent())
-		if e := wantOutcome(t, payonce.Unknown, payment, err); e.Code != want {
+		if e := checked(t, payonce.Unknown, payment, err); e.Code != want {
 			t.Errorf("the code is %q, want %q", e.Code, want)
 		}
 	}

@@ -176,7 +176,7 @@ func newClient(t testing.TB, cfg payonce.Config) *payonce.Client {
 }
 
 // wantOutcome checks a call's outcome, and the shape that every result has.
-func wantOutcome[T any](t *testing.T, want payonce.Outcome, result *T, err error) *payonce.Error {
+func wantOutcome[T any](t *testing.T, want payonce.Outcome, result *T, err error) {
 	t.Helper()
 	if got := payonce.OutcomeOf(err); got != want {
 		t.Fatalf("the outcome is %v, want %v; error: %v", got, want, err)
@@ -184,10 +184,16 @@ func wantOutcome[T any](t *testing.T, want payonce.Outcome, result *T, err error
 	if (result == nil) == (err == nil) {
 		t.Fatalf("got result %+v with error %v", result, err)
 	}
-	e, ok := errors.AsType[*payonce.Error](err)
-	if err != nil && !ok {
+	if err != nil && !errors.As(err, new(*payonce.Error)) {
 		t.Fatalf("the error is a %T", err)
 	}
+}
+
+// checked is wantOutcome for a test that goes on to look at the error.
+func checked[T any](t *testing.T, want payonce.Outcome, result *T, err error) *payonce.Error {
+	t.Helper()
+	wantOutcome(t, want, result, err)
+	e, _ := errors.AsType[*payonce.Error](err)
 	return e
 }
 

@@ -2,7 +2,6 @@ package payonce
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -51,9 +50,9 @@ func (p PaymentParams) Normalize() (PaymentParams, error) {
 	p.Currency = strings.TrimSpace(p.Currency)
 	p.PaymentMethod = strings.TrimSpace(p.PaymentMethod)
 	err := cmp.Or(
-		checkAmount(p.Amount), checkCurrency(p.Currency),
+		checkAmount("Amount", p.Amount), checkCurrency("Currency", p.Currency),
 		checkRequired("PaymentMethod", p.PaymentMethod), checkText("Reference", p.Reference),
-		checkMetadata(p.Metadata),
+		checkMetadata("Metadata", p.Metadata),
 	)
 	if err != nil {
 		return PaymentParams{}, fmt.Errorf("PaymentParams.%w", err)
@@ -65,24 +64,24 @@ func (p PaymentParams) Normalize() (PaymentParams, error) {
 // Normalize is [PaymentParams.Normalize] for a refund.
 func (p RefundParams) Normalize() (RefundParams, error) {
 	p.PaymentID = strings.TrimSpace(p.PaymentID)
-	err := cmp.Or(checkRequired("PaymentID", p.PaymentID), checkAmount(p.Amount), checkText("Reference", p.Reference))
+	err := cmp.Or(checkRequired("PaymentID", p.PaymentID), checkAmount("Amount", p.Amount), checkText("Reference", p.Reference))
 	if err != nil {
 		return RefundParams{}, fmt.Errorf("RefundParams.%w", err)
 	}
 	return p, nil
 }
 
-func checkAmount(amount int64) error {
+func checkAmount(field string, amount int64) error {
 	if amount < 1 || amount > maxAmount {
-		return fmt.Errorf("Amount must be from 1 to %d minor units, not %d", int64(maxAmount), amount)
+		return fmt.Errorf("%s must be from 1 to %d minor units, not %d", field, int64(maxAmount), amount)
 	}
 	return nil
 }
 
-func checkCurrency(code string) error {
+func checkCurrency(field, code string) error {
 	notLetter := func(r rune) bool { return (r < 'A' || r > 'Z') && (r < 'a' || r > 'z') }
 	if len(code) != 3 || strings.ContainsFunc(code, notLetter) {
-		return errors.New("Currency must be a three-letter ISO 4217 code, such as KRW") //nolint:staticcheck // a field's name
+		return fmt.Errorf("%s must be a three-letter ISO 4217 code, such as KRW", field)
 	}
 	return nil
 }
@@ -105,8 +104,7 @@ func checkText(field, text string) error {
 	return nil
 }
 
-func checkMetadata(metadata map[string]string) error {
-	const field = "Metadata"
+func checkMetadata(field string, metadata map[string]string) error {
 	if len(metadata) > maxMetadataKeys {
 		return fmt.Errorf("%s must have at most %d keys, not %d", field, maxMetadataKeys, len(metadata))
 	}

@@ -1,6 +1,7 @@
 package payonce
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -72,4 +73,51 @@ func (p Provider) keyOf(value string) string {
 		return key
 	}
 	return value
+}
+
+// providerDialect reads the replies to one request through the transport.
+type providerDialect struct {
+	provider *Provider
+	req      *http.Request
+	write    bool
+}
+
+func (d *providerDialect) read(r *reply) {
+	switch {
+	case r.err != nil && (r.is2xx() || !d.write):
+		r.meaning = MeansRetry
+	case d.write:
+		r.resp.Request = d.req
+		r.meaning = d.provider.Read(r.resp, r.body)
+		if r.err != nil && r.meaning != MeansBusy && r.meaning != MeansDoubt {
+			r.meaning = MeansRetry // the caller's SDK needs the whole reply
+		}
+	case r.status() < 300:
+		r.meaning = MeansSucceeded
+	default:
+		readFailure(r)
+	}
+	if !r.is2xx() {
+		r.code = providerCode(r.body)
+	}
+}
+
+// providerCode finds the most exact code in an error body. The message is left
+// out: it may quote a payment method, which the transport cannot recognise.
+func providerCode(body []byte) string {
+	var e struct {
+		Code, Name, Type string
+		Error            struct{ Code, Type string }
+		Details          [1]struct{ Issue string }
+	}
+	decodeFields(body, &e)
+	return cmp.Or(e.Code, e.Error.Code, e.Details[0].Issue, e.Name, e.Type, e.Error.Type)
+}
+
+func (d *providerDialect) secrets() []string { return credentials(d.req) }
+
+func credentials(req *http.Request) []string {
+	header := req.Header.Get("Authorization")
+	user, password, _ := req.BasicAuth()
+	return []string{header[strings.LastIndex(header, " ")+1:], user, password}
 }

@@ -109,7 +109,7 @@ func TestReplyTable(t *testing.T) {
 
 				s := &script{writes: steps{tc.reply}}
 				payment, err := s.client(t, cfg).CreatePayment(t.Context(), order)
-				e := wantOutcome(t, tc.alone, payment, err)
+				e := checked(t, tc.alone, payment, err)
 				s.wantSent(t, alone)
 				if e != nil && (e.Intent.Key() != s.sent[0].key || e.Attempts != alone || e.MayHaveExecuted != (tc.alone == payonce.Unknown)) {
 					t.Errorf("the error is %#v", e)
@@ -127,7 +127,7 @@ func TestReplyTable(t *testing.T) {
 
 				s = &script{writes: steps{tc.reply}}
 				payment, err = s.client(t, cfg).CreatePayment(t.Context(), withIntent(order, payonce.NewIntent()))
-				if e := wantOutcome(t, tc.afterDoubt, payment, err); e != nil && e.MayHaveExecuted != (tc.alone == payonce.Unknown) {
+				if e := checked(t, tc.afterDoubt, payment, err); e != nil && e.MayHaveExecuted != (tc.alone == payonce.Unknown) {
 					t.Errorf("with a supplied intent, MayHaveExecuted is %v", e.MayHaveExecuted)
 				}
 			})
@@ -147,7 +147,7 @@ func TestAnotherRequestsPaymentIsKeyReused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := &script{writes: steps{reply}, lookups: steps{respond(200, paidAnswer)}}
 			payment, err := s.client(t, payonce.Config{}).CreatePayment(t.Context(), order)
-			if e := wantOutcome(t, payonce.Unknown, payment, err); !errors.Is(err, payonce.ErrKeyReused) || e.PaymentID != "" {
+			if e := checked(t, payonce.Unknown, payment, err); !errors.Is(err, payonce.ErrKeyReused) || e.PaymentID != "" {
 				t.Errorf("got %#v", e)
 			}
 			s.wantSent(t, 1)
@@ -176,7 +176,7 @@ func TestRefundMustMatch(t *testing.T) {
 func TestPendingKeepsThePaymentID(t *testing.T) {
 	s := &script{writes: steps{respond(200, paidWith("succeeded", "pending"))}}
 	payment, err := s.client(t, payonce.Config{}).CreatePayment(t.Context(), order)
-	if e := wantOutcome(t, payonce.Unknown, payment, err); e.PaymentID != "pay_1" {
+	if e := checked(t, payonce.Unknown, payment, err); e.PaymentID != "pay_1" {
 		t.Errorf("PaymentID is %q", e.PaymentID)
 	}
 	wantText(t, err, "pending")
@@ -197,8 +197,8 @@ func TestErrorBodies(t *testing.T) {
 	} {
 		s := &script{writes: steps{respond(400, body, "Request-Id", "req_1")}}
 		payment, err := s.client(t, payonce.Config{}).CreatePayment(t.Context(), order)
-		e := wantOutcome(t, payonce.NotExecuted, payment, err)
-		if got := [2]string{e.Code, e.Message}; got != want || e.StatusCode != 400 || e.RequestID != "req_1" || strings.Contains(e.Error(), "\n") {
+		e := checked(t, payonce.NotExecuted, payment, err)
+		if got := [2]string{e.Code, e.Message}; got != want || e.StatusCode != http.StatusBadRequest || e.RequestID != "req_1" || strings.Contains(e.Error(), "\n") {
 			t.Errorf("%.40q gave %#v, want %q", body, e, want)
 		}
 	}
@@ -241,7 +241,7 @@ func TestShortSecretLeavesTheCodeWhole(t *testing.T) {
 	p := order
 	p.PaymentMethod = "declined"
 	payment, err := s.client(t, payonce.Config{APIKey: "k"}).CreatePayment(t.Context(), p)
-	if e := wantOutcome(t, payonce.Declined, payment, err); e.Code != "card_declined" || e.Message != "bank refused [redacted]" {
+	if e := checked(t, payonce.Declined, payment, err); e.Code != "card_declined" || e.Message != "bank refused [redacted]" {
 		t.Errorf("got %#v", e)
 	}
 }

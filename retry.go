@@ -64,11 +64,11 @@ func (p RetryPolicy) withDefaults() (RetryPolicy, error) {
 		name  string
 		value time.Duration
 	}{
-		{"MaxElapsed", p.MaxElapsed}, {"AttemptTimeout", p.AttemptTimeout},
-		{"MaxBackoff", p.MaxBackoff}, {"InitialBackoff", p.InitialBackoff},
+		{"Retry.MaxElapsed", p.MaxElapsed}, {"Retry.AttemptTimeout", p.AttemptTimeout},
+		{"Retry.MaxBackoff", p.MaxBackoff}, {"Retry.InitialBackoff", p.InitialBackoff},
 	} {
 		if field.value < minSetting || field.value > maxSetting {
-			return p, fmt.Errorf("Retry.%s must be from 1ms to 24h, not %v", field.name, field.value)
+			return p, fmt.Errorf("%s must be from 1ms to 24h, not %v", field.name, field.value)
 		}
 	}
 	if p.InitialBackoff > p.MaxBackoff {

@@ -142,7 +142,7 @@ func TestEndedContextSendsNothing(t *testing.T) {
 	s := &script{writes: steps{paid}}
 	for intent, want := range map[payonce.Intent]payonce.Outcome{{}: payonce.NotExecuted, payonce.NewIntent(): payonce.Unknown} {
 		payment, err := s.client(t, payonce.Config{}).CreatePayment(ctx, withIntent(order, intent))
-		if e := wantOutcome(t, want, payment, err); !errors.Is(err, context.Canceled) || e.MayHaveExecuted {
+		if e := checked(t, want, payment, err); !errors.Is(err, context.Canceled) || e.MayHaveExecuted {
 			t.Errorf("got %#v", e)
 		}
 	}

@@ -94,7 +94,7 @@ func TestDyingConnectionsCauseNoHiddenResend(t *testing.T) {
 		warm.Store(true)
 
 		payment, err := client.CreatePayment(t.Context(), order)
-		if e := wantOutcome(t, payonce.Unknown, payment, err); e.Attempts != 2 || deliveries.Load() != 2 {
+		if e := checked(t, payonce.Unknown, payment, err); e.Attempts != 2 || deliveries.Load() != 2 {
 			t.Errorf("%d deliveries: %v", deliveries.Load(), err)
 		}
 	})
@@ -117,9 +117,9 @@ func TestDeliveredThenRefusedIsUnknown(t *testing.T) {
 		wantOutcome(t, payonce.Succeeded, payment, err)
 
 		payment, err = client.CreatePayment(t.Context(), order)
-		wantText(t, wantOutcome(t, payonce.Unknown, payment, err), "refused")
+		wantText(t, checked(t, payonce.Unknown, payment, err), "refused")
 		payment, err = client.CreatePayment(t.Context(), order)
-		if e := wantOutcome(t, payonce.NotExecuted, payment, err); e.Attempts != 3 || deliveries.Load() != 2 {
+		if e := checked(t, payonce.NotExecuted, payment, err); e.Attempts != 3 || deliveries.Load() != 2 {
 			t.Errorf("%d deliveries: %v", deliveries.Load(), err)
 		}
 	})
@@ -176,7 +176,7 @@ func TestHTTP2ErrorsCauseNoHiddenResend(t *testing.T) {
 			t.Run(name+"/"+body, func(t *testing.T) {
 				url, base, requests := serveFrames(t, frame)
 				resp, err := post(t.Context(), through(t, payonce.TransportConfig{Base: base, Retry: quick}), url+"/charges", body)
-				if e := wantOutcome(t, payonce.Unknown, resp, err); e.Attempts != 3 || requests.Load() != 3 {
+				if e := checked(t, payonce.Unknown, resp, err); e.Attempts != 3 || requests.Load() != 3 {
 					t.Errorf("%d deliveries: %v", requests.Load(), err)
 				}
 			})
@@ -226,7 +226,7 @@ func TestFailedHandshakeIsNotResent(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, serve serveFunc) {
 		for url, want := range map[string]string{serve(unreached).URL: "certificate", "https://" + plain.Listener.Addr().String(): "TLS"} {
 			payment, err := newClient(t, payonce.Config{BaseURL: url}).CreatePayment(t.Context(), order)
-			e := wantOutcome(t, payonce.NotExecuted, payment, err)
+			e := checked(t, payonce.NotExecuted, payment, err)
 			if wantText(t, err, want); e.Attempts != 1 {
 				t.Error(err)
 			}
@@ -350,7 +350,7 @@ func TestHostileRepliesAreRefusedInBoundedMemory(t *testing.T) {
 				runtime.ReadMemStats(&before)
 				payment, err := client.CreatePayment(t.Context(), withIntent(order, payonce.NewIntent()))
 				runtime.ReadMemStats(&after)
-				wantText(t, wantOutcome(t, payonce.Unknown, payment, err), tc.want)
+				wantText(t, checked(t, payonce.Unknown, payment, err), tc.want)
 				if used := (after.TotalAlloc - before.TotalAlloc) >> 20; used > 32 {
 					t.Errorf("client and server together allocated %d MiB", used)
 				}

@@ -3,6 +3,7 @@ package payonce
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 )
 
@@ -35,11 +36,11 @@ type Operation struct {
 	content digest // content, path and ownKey are those of the first write
 	path    string
 	ownKey  string
-	running int  // round trips in flight
-	doubt   bool // a request under the key may have run
-	ran     bool // one of this operation's own may have
-	settled bool
-	result  *Error
+	running int    // round trips in flight
+	doubt   bool   // a request under the key may have run
+	ran     bool   // one of this operation's own may have
+	unkeyed bool   // before it was bound, a write without a key may have moved money
+	result  *Error // nil once the write has succeeded
 }
 
 // Intent returns the operation's intent.
@@ -55,12 +56,17 @@ func (op *Operation) Err() error {
 	op.mu.Lock()
 	defer op.mu.Unlock()
 	switch {
-	case op.running > 0 && !op.settled:
-		return &Error{Intent: op.intent, Err: errors.New("the write is still running"), MayHaveExecuted: true}
 	case op.result == nil:
 		return nil
+	case op.running > 0:
+		return &Error{Intent: op.intent, Err: errors.New("the write is still running"), MayHaveExecuted: true}
 	}
 	return op.result
+}
+
+func operationOf(req *http.Request) *Operation {
+	op, _ := req.Context().Value(operationKey{}).(*Operation)
+	return op
 }
 
 // bind reports whether w is the operation's write: the first, or one with the same content or own key.
@@ -94,7 +100,24 @@ func (op *Operation) end(_ *write, _ Intent, m Meaning, e *Error) {
 		e.MayHaveExecuted = op.ran
 	}
 	op.doubt = op.doubt || verdict || e.Outcome == Unknown
-	if !op.settled || e == nil {
-		op.result, op.settled = e, verdict
+	// Only success is for good: some providers run a declined key again.
+	if op.result != nil {
+		op.result = e
 	}
+}
+
+// sawUnkeyed notes a write without a key. An SDK that could not get its token
+// has not reached the payment, so trying that again is safe.
+func (op *Operation) sawUnkeyed(token, failed bool) {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	if op.bound {
+		return
+	}
+	op.unkeyed = op.unkeyed || !token
+	cause := ErrUntracked
+	if failed && !op.unkeyed {
+		cause = errors.New("the SDK's request for a token failed")
+	}
+	op.result = &Error{Intent: op.intent, Err: cause, MayHaveExecuted: true}
 }

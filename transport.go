@@ -85,6 +85,9 @@ func (t *transport) RoundTrip(original *http.Request) (resp *http.Response, err 
 		resp, err = t.write(req)
 	default:
 		resp, err = t.writeOnce(req)
+		if op := operationOf(req); op != nil {
+			op.sawUnkeyed(tokenRoute.MatchString(routeOf(req)), err != nil || resp.StatusCode >= 400)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -146,7 +149,7 @@ func (t *transport) write(req *http.Request) (*http.Response, error) {
 	w := &write{req: req, body: body, ownKey: t.provider.keyOf(ownKey)}
 
 	var keeper intentKeeper = &t.doubts
-	if op, ok := req.Context().Value(operationKey{}).(*Operation); ok && op.bind(w) {
+	if op := operationOf(req); op != nil && op.bind(w) {
 		keeper = op
 	}
 	req.GetBody = reopen(body) // for Provider.Read; the exchange sends without it
@@ -224,41 +227,4 @@ func (r *reply) response() *http.Response {
 		r.resp.Body = io.NopCloser(bytes.NewReader(r.body))
 	}
 	return r.resp
-}
-
-// providerDialect reads the replies to one request through the transport.
-type providerDialect struct {
-	provider *Provider
-	req      *http.Request
-	write    bool
-}
-
-func (d *providerDialect) read(r *reply) {
-	switch {
-	case r.err != nil && (r.is2xx() || !d.write):
-		r.meaning = MeansRetry
-	case d.write:
-		r.resp.Request = d.req
-		r.meaning = d.provider.Read(r.resp, r.body)
-		if r.err != nil && r.meaning != MeansBusy && r.meaning != MeansDoubt {
-			r.meaning = MeansRetry // the caller's SDK needs the whole reply
-		}
-	case r.status() < 300:
-		r.meaning = MeansSucceeded
-	default:
-		readFailure(r)
-	}
-	if !r.is2xx() {
-		// Only the code is kept: a message may quote a payment method, and which field holds one is the provider's secret.
-		readProblem(r)
-		r.message = ""
-	}
-}
-
-func (d *providerDialect) secrets() []string { return credentials(d.req) }
-
-func credentials(req *http.Request) []string {
-	header := req.Header.Get("Authorization")
-	user, password, _ := req.BasicAuth()
-	return []string{header[strings.LastIndex(header, " ")+1:], user, password}
 }

@@ -133,7 +133,7 @@ func TestWhatPassesThroughTheTransport(t *testing.T) {
 				t.Errorf("the operation ended as %v", op.Err())
 			}
 			if tc.passes == 0 {
-				if e := wantOutcome(t, tc.want, got, err); e.Intent != op.Intent() || !e.MayHaveExecuted {
+				if e := checked(t, tc.want, got, err); e.Intent != op.Intent() || !e.MayHaveExecuted {
 					t.Errorf("got %#v", e)
 				}
 			} else if err != nil || *got != (page{tc.passes, "as is"}) {
@@ -184,7 +184,7 @@ func TestTrackBindsToOneWrite(t *testing.T) {
 	ctx, op := payonce.Track(t.Context(), payonce.NewIntent())
 	_, _ = fetch(ctx, client, http.MethodGet, acmeURL+"/customers", "")
 	_, _ = post(ctx, client, acmeURL+"/token", "grant")
-	if e := wantOutcome[page](t, payonce.Unknown, nil, op.Err()); !errors.Is(e, payonce.ErrUntracked) || !e.MayHaveExecuted {
+	if e := checked[page](t, payonce.Unknown, nil, op.Err()); !errors.Is(e, payonce.ErrUntracked) || !e.MayHaveExecuted {
 		t.Errorf("before the write: %#v", e)
 	}
 	_, _ = post(ctx, client, acmeURL+"/charges", "card=1", "Idempotency-Key", "sdk-1")
@@ -200,6 +200,35 @@ func TestTrackBindsToOneWrite(t *testing.T) {
 	}
 }
 
+func TestOnlySuccessIsForGood(t *testing.T) {
+	for first, want := range map[int]payonce.Outcome{200: payonce.Succeeded, 402: payonce.Unknown} {
+		s := &script{writes: steps{respond(first, ""), reset}}
+		client := s.through(t)
+		ctx, op := payonce.Track(t.Context(), payonce.Intent{})
+		for range 2 {
+			_, _ = post(ctx, client, acmeURL+"/capture", "")
+		}
+		if s.wantSent(t, 4); op.Outcome() != want {
+			t.Errorf("a %d and then resets ended as %v", first, op.Err())
+		}
+	}
+}
+
+func TestFailedTokenRequestIsNotUntracked(t *testing.T) {
+	s := &script{writes: steps{respond(503, ""), paid, paid, reset}}
+	client := s.through(t)
+	ctx, op := payonce.Track(t.Context(), payonce.NewIntent())
+	for i, step := range []struct {
+		method, path string
+		untracked    bool
+	}{{"POST", "/token", false}, {"POST", "/token", true}, {"DELETE", "/hold", true}, {"POST", "/token", true}} {
+		_, _ = fetch(ctx, client, step.method, acmeURL+step.path, "")
+		if op.Outcome() != payonce.Unknown || errors.Is(op.Err(), payonce.ErrUntracked) != step.untracked {
+			t.Errorf("after step %d: %v", i, op.Err())
+		}
+	}
+}
+
 func TestTrackGuardsTheIntent(t *testing.T) {
 	old, _ := payonce.IntentFromKey("old", time.Now().Add(-55*time.Minute))
 	long, _ := payonce.IntentFromKey(strings.Repeat("k", 41), time.Now())
@@ -207,7 +236,7 @@ func TestTrackGuardsTheIntent(t *testing.T) {
 		s := &script{writes: steps{paid}}
 		ctx, op := payonce.Track(t.Context(), intent)
 		got, err := post(ctx, s.through(t), acmeURL, "amount=1")
-		wantText(t, wantOutcome(t, payonce.Unknown, got, err), want)
+		wantText(t, checked(t, payonce.Unknown, got, err), want)
 		if s.wantSent(t, 0); errors.Is(op.Err(), payonce.ErrKeyExpired) != (intent == old) {
 			t.Error(op.Err())
 		}
@@ -236,7 +265,7 @@ func TestRetriesFromAboveKeepTheKeyAndTheDoubt(t *testing.T) {
 						wantOutcome(t, payonce.Unknown, got, err)
 						time.Sleep(119 * time.Second)
 					}
-					if s.wantSent(t, 3); !wantOutcome[page](t, payonce.Unknown, nil, op.Err()).MayHaveExecuted {
+					if s.wantSent(t, 3); !checked[page](t, payonce.Unknown, nil, op.Err()).MayHaveExecuted {
 						t.Error("the first try is forgotten")
 					}
 				})
@@ -268,7 +297,7 @@ func TestKeyChosenElsewhereIsNeverNotExecuted(t *testing.T) {
 	client := through(t, payonce.TransportConfig{Base: roundTripFunc(noConnection), Retry: quick})
 	for key, want := range map[string]payonce.Outcome{"": payonce.NotExecuted, "order-1042": payonce.Unknown} {
 		got, err := post(t.Context(), client, acmeURL, "amount=1", "Idempotency-Key", key)
-		if e := wantOutcome(t, want, got, err); e.MayHaveExecuted || e.Intent.Key() != cmp.Or(key, e.Intent.Key()) {
+		if e := checked(t, want, got, err); e.MayHaveExecuted || e.Intent.Key() != cmp.Or(key, e.Intent.Key()) {
 			t.Errorf("got %#v", e)
 		}
 	}
@@ -328,7 +357,7 @@ func TestRoundTripperContract(t *testing.T) {
 
 			resp, err := through(t, payonce.TransportConfig{Base: base, Retry: quick}).Transport.RoundTrip(req)
 			if tc.want != "" {
-				wantText(t, wantOutcome(t, payonce.NotExecuted, resp, err), tc.want)
+				wantText(t, checked(t, payonce.NotExecuted, resp, err), tc.want)
 			} else if err != nil || resp.Request != req || len(replies) != 2 {
 				t.Fatalf("%d replies: %v", len(replies), err)
 			}
@@ -417,7 +446,7 @@ func TestDownloadsStreamPastEveryLimit(t *testing.T) {
 			base := roundTripFunc(func(req *http.Request) (*http.Response, error) {
 				exchange = req.Context()
 				body := io.LimitReader(readerFunc(func(p []byte) (int, error) { produced += int64(len(p)); return len(p), exchange.Err() }), size)
-				return &http.Response{StatusCode: 200, Header: http.Header{"Content-Type": {kind}}, ContentLength: length, Body: io.NopCloser(body)}, nil
+				return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {kind}}, ContentLength: length, Body: io.NopCloser(body)}, nil
 			})
 			resp, err := through(t, payonce.TransportConfig{Base: base}).Get(acmeURL)
 			if err != nil || produced > 1<<20 {
@@ -453,10 +482,18 @@ func TestThrottledHostDoesNotHoldUpAnother(t *testing.T) {
 	})
 }
 
-func TestTransportErrorsShowNoSecret(t *testing.T) {
-	s := &script{writes: steps{respond(500, `{"error":{"code":"bad_`+apiKey+`","message":"No such payment method: pm_card"}}`)}}
-	got, err := post(t.Context(), s.through(t), acmeURL, "payment_method=pm_card", "Authorization", "Bearer "+apiKey)
-	if e := wantOutcome(t, payonce.Unknown, got, err); e.Code != "bad_[redacted]" || e.Message != "" {
-		t.Errorf("got %#v", e)
+func TestTransportErrorsShowTheCodeAndNoSecret(t *testing.T) {
+	for body, want := range map[string]string{
+		`{"error":{"code":"bad_` + apiKey + `","message":"No such payment method: pm_card"}}`: "bad_[redacted]",
+		`{"error":{"type":"api_error"}}`: "api_error",
+		`{"name":"UNPROCESSABLE_ENTITY","details":[{"issue":"ORDER_EXPIRED"},{"issue":"OTHER"}]}`: "ORDER_EXPIRED",
+		`{"name":"INTERNAL_SERVER_ERROR"}`: "INTERNAL_SERVER_ERROR",
+		`{"type":"PG_PROVIDER"}`:           "PG_PROVIDER",
+	} {
+		s := &script{writes: steps{respond(500, body)}}
+		got, err := post(t.Context(), s.through(t), acmeURL, "payment_method=pm_card", "Authorization", "Bearer "+apiKey)
+		if e := checked(t, payonce.Unknown, got, err); e.Code != want || e.Message != "" {
+			t.Errorf("got %#v, want code %s", e, want)
+		}
 	}
 }
