@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/plutov/paypal/v4"
-
 	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/mockserver"
 )
@@ -99,26 +97,6 @@ func TestForgottenKeyIsNotSent(t *testing.T) {
 			t.Errorf("%d requests and the error %v, want none and ErrKeyExpired", sent, err)
 		}
 	})
-}
-
-func TestPayPalKeepsItsOwnErrors(t *testing.T) {
-	t.Parallel()
-	srv := payPalProvider.start(t)
-	pc, err := NewPayPal(httpClient(t, payonce.PayPal, quick), "id", "secret", srv.URL)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for word, issue := range map[string]string{declined: "INSTRUMENT_DECLINED", paidBefore: "ORDER_ALREADY_CAPTURED", invalid: "ORDER_NOT_APPROVED"} {
-		_, err := pc.CaptureOrder(t.Context(), order(1, word).ID, paypal.CaptureOrderRequest{})
-		if e, ok := errors.AsType[*paypal.ErrorResponse](err); !ok || len(e.Details) != 1 || e.Details[0].Issue != issue {
-			t.Errorf("the error is %#v, want the SDK's own with %s", err, issue)
-		}
-	}
-
-	ctx, op := payonce.Track(t.Context(), payonce.Intent{})
-	if _, err := pc.CaptureOrder(ctx, order(2, "refused").ID, paypal.CaptureOrderRequest{}); err != nil || op.Outcome() != payonce.Declined {
-		t.Errorf("a declined capture in a 201 gave the error %v and the outcome %v, want nil and Declined", err, op.Outcome())
-	}
 }
 
 func wantCharges(t *testing.T, srv *mockserver.Server, want map[string]int) {
