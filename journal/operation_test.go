@@ -218,3 +218,39 @@ func TestOperationsAndRequestsAreChecked(t *testing.T) {
 	_, err = op.Do(t.Context(), "order", 2)
 	wantError(t, err, journal.ErrAlreadyPaid)
 }
+
+func TestWaitingForAStuckCallEnds(t *testing.T) {
+	inEachShop(t, func(t *testing.T, s *shop) {
+		op, err := journal.Register(s.Journal, journal.Operation[int, int]{Name: "stuck",
+			Send: func(context.Context, payonce.Intent, int) (int, error) {
+				time.Sleep(3 * time.Minute)
+				return 1, nil
+			}})
+		must(t, err)
+		var stuck sync.WaitGroup
+		defer stuck.Wait()
+		stuck.Go(func() { _, _ = op.Do(t.Context(), "order", 1) })
+		time.Sleep(time.Second)
+
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		_, err = op.Do(ctx, "order", 1)
+		wantOutcome(t, err, payonce.Unknown)
+		wantError(t, err, context.Canceled)
+		_, err = op.Do(t.Context(), "order", 1)
+		wantOutcome(t, err, payonce.Unknown)
+		wantError(t, err, journal.ErrUnsettled)
+	})
+}
+
+func TestAnUnreadableRowNeverLooksUnpaid(t *testing.T) {
+	inEachShop(t, func(t *testing.T, s *shop) {
+		s.paid(order("paid", "pm_card"))
+		s.leaveInDoubt(order("in doubt", "pm_card"), mockserver.DropAfter)
+		execute(t, s.db, "UPDATE payonce_journal SET request = '[', result = '['")
+		s.sendsNothing(func() {
+			wantError(t, s.unpaid(order("paid", "pm_card"), payonce.Unknown), journal.ErrAlreadyPaid)
+			wantText(t, s.unpaid(order("in doubt", "pm_card"), payonce.Unknown), "reading a stored")
+		})
+	})
+}

@@ -106,7 +106,10 @@ func runChild(encoded string) {
 	}
 	for done.Load() < int64(p.Orders) || p.Orders == 0 && !reported.Load() {
 		if p.Orders != 1 {
-			check(j.Recover(ctx, recovery))
+			// On a starved machine, SQLite's lock can be out of reach for a whole pass.
+			if err := j.Recover(ctx, recovery); err != nil && !strings.Contains(err.Error(), "database is locked") {
+				log.Fatal(err)
+			}
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
