@@ -101,7 +101,7 @@ func (cfg *Config) validate() error {
 		"Retention": cfg.Retention, "Lease": cfg.Lease, "StoreTimeout": cfg.StoreTimeout, "BodyTimeout": cfg.BodyTimeout,
 	} {
 		if d < time.Millisecond {
-			return fmt.Errorf("Config.%s is %v; it must be at least 1ms", name, d)
+			return fmt.Errorf("%s is %v; it must be at least 1ms", "Config."+name, d)
 		}
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"runtime"
@@ -118,7 +117,7 @@ func TestALateOwner(t *testing.T) {
 			l.down.Store(true)
 			time.Sleep(2*lease + time.Second)
 			l.down.Store(false)
-			io.WriteString(w, "late")
+			fmt.Fprint(w, "late")
 		}).start()
 		time.Sleep(lease)
 		return done
@@ -226,7 +225,7 @@ func TestAReplySurvivesAShortOutage(t *testing.T) {
 		l := &link{Store: &idempotency.MemoryStore{}}
 		s := newService(t, idempotency.Config{Store: l}, func(w http.ResponseWriter, _ *http.Request) {
 			l.down.Store(true)
-			io.WriteString(w, "paid")
+			fmt.Fprint(w, "paid")
 		})
 		s.post().want(200, unstored, "paid")
 		time.Sleep(2 * time.Minute)

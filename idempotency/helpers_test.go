@@ -130,7 +130,7 @@ func (s *service) wantState(want idempotency.State) {
 func takes(d time.Duration, text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		time.Sleep(d)
-		io.WriteString(w, text)
+		fmt.Fprint(w, text)
 	}
 }
 

@@ -26,7 +26,7 @@ func TestReplayIsExact(t *testing.T) {
 		w.WriteHeader(http.StatusCreated)
 		w.Header().Set("Too-Late", "1")
 		w.(http.Flusher).Flush()
-		io.Copy(w, r.Body)
+		_, _ = io.Copy(w, r.Body)
 	})
 	inner, requests := s.Handler, 0
 	s.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -107,7 +107,7 @@ func TestRefusalsDoNotUseTheKey(t *testing.T) {
 	s.post(header("Content-Encoding", "gzip")).want(415, unstored, "Content-Encoding")
 	s.post(withBody(strings.Repeat("[", 65))).want(400, unstored, "nested")
 	s.post(func(r *http.Request) { r.Body = io.NopCloser(cutShort{}) }).want(400, unstored, "cut short")
-	s.post(func(r *http.Request) { io.Copy(io.Discard, r.Body) }).want(500, unstored, "read the request body before")
+	s.post(func(r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }).want(500, unstored, "read the request body before")
 	s.wantRuns(0)
 	atTheLimits := strings.Repeat("[", 64) + `"\"` + strings.Repeat("[", 68) + `"` + strings.Repeat("]", 64)
 	s.post(withBody(atTheLimits)).want(200, first, "run 1")
@@ -138,7 +138,7 @@ func TestFailuresAreStored(t *testing.T) {
 	}{
 		"503": {func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "down", http.StatusServiceUnavailable) }, 503, "down", ""},
 		"panic after a write": {func(w http.ResponseWriter, _ *http.Request) {
-			io.WriteString(w, "half")
+			fmt.Fprint(w, "half")
 			panic("boom")
 		}, 500, "outcome_unknown", "boom"},
 		"panic after NothingHappened": {func(_ http.ResponseWriter, r *http.Request) {
@@ -229,7 +229,7 @@ func TestAnOversizedReplyIsSentOnceAndNeverRerun(t *testing.T) {
 
 func TestAPanicInAnOversizedReplyCutsTheConnection(t *testing.T) {
 	s := newService(t, idempotency.Config{MaxReplyBytes: 1}, func(w http.ResponseWriter, _ *http.Request) {
-		io.WriteString(w, "half")
+		fmt.Fprint(w, "half")
 		panic("boom")
 	})
 	defer func() {
@@ -246,7 +246,7 @@ func TestWrappingTwiceIsHarmless(t *testing.T) {
 		if body, _ := io.ReadAll(r.Body); string(body) != payload {
 			idempotency.NothingHappened(r.Context())
 		}
-		io.WriteString(w, "ran")
+		fmt.Fprint(w, "ran")
 	})
 	s.Handler = s.Wrap(s.Handler)
 	s.post(withBody("another")).want(200, unstored, "ran")

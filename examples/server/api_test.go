@@ -88,14 +88,15 @@ func params(amount int64, method string) payonce.PaymentParams {
 }
 
 // failure returns a check that a call's results are this outcome and code.
-func failure[T any](t *testing.T, outcome payonce.Outcome, code string) func(*T, error) *payonce.Error {
-	return func(_ *T, err error) *payonce.Error {
+// The check returns the error's payment id.
+func failure[T any](t *testing.T, outcome payonce.Outcome, code string) func(*T, error) string {
+	return func(_ *T, err error) string {
 		t.Helper()
 		e, ok := errors.AsType[*payonce.Error](err)
 		if !ok || e.Outcome != outcome || e.Code != code {
 			t.Fatalf("got %v; want %v with code %q", err, outcome, code)
 		}
-		return e
+		return e.PaymentID
 	}
 }
 
@@ -134,7 +135,7 @@ func TestTheTableOutlivesRedis(t *testing.T) {
 	paid.Reference, paid.Metadata = "주문'; --", map[string]string{"note": "a\x00b"}
 	paid.Intent, _ = payonce.IntentFromKey(`../a?b#c%2F'\`, time.Now())
 	first := s.pay(paid)
-	declinedID := failure[payonce.Payment](t, payonce.Declined, "insufficient_funds")(s.alice.CreatePayment(ctx, declined)).PaymentID
+	declinedID := failure[payonce.Payment](t, payonce.Declined, "insufficient_funds")(s.alice.CreatePayment(ctx, declined))
 	failure[payonce.Payment](t, payonce.Unknown, "key_unknown")(s.alice.LookupPayment(ctx, blocked.Intent))
 	failure[payonce.Payment](t, payonce.NotExecuted, "abandoned")(s.alice.ResolvePayment(ctx, blocked.Intent))
 	s.flush()
@@ -197,7 +198,7 @@ func TestRefundsNeverExceedThePayment(t *testing.T) {
 		t.Errorf("outcomes: %v", totals)
 	}
 
-	declinedID := failure[payonce.Payment](t, payonce.Declined, "card_declined")(s.alice.CreatePayment(ctx, params(2, "pm_declined"))).PaymentID
+	declinedID := failure[payonce.Payment](t, payonce.Declined, "card_declined")(s.alice.CreatePayment(ctx, params(2, "pm_declined")))
 	failure[payonce.Refund](t, payonce.NotExecuted, "invalid_request")(s.alice.CreateRefund(ctx, payonce.RefundParams{PaymentID: declinedID, Amount: 1}))
 	failure[payonce.Refund](t, payonce.NotExecuted, "not_found")(s.client("sk_bob").CreateRefund(ctx, payonce.RefundParams{PaymentID: payment.ID, Amount: 1}))
 	wantLedger(t, gateway, map[int64][]status{100: {succeeded}, 30: {succeeded, succeeded, succeeded}, 2: {cardDeclined}})

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"math/rand/v2"
 	"net/http"
@@ -204,9 +205,16 @@ func (c *cluster) midCharge(startTraffic, strike, after func()) {
 	direct := newClient(c.t, c.replicas[0].Load().url, "sk_alice", payonce.RetryPolicy{MaxAttempts: 1, AttemptTimeout: time.Minute, MaxElapsed: time.Minute})
 	var first sync.WaitGroup
 	first.Go(func() {
-		// Its replica may die, so this one call may end Unknown.
-		if payment, err := direct.CreatePayment(c.t.Context(), o.params); payonce.OutcomeOf(err) != payonce.Unknown {
-			o.note(payment, err)
+		// This caller follows replica 0 to a verdict, or to its death.
+		for ; ; time.Sleep(10 * time.Millisecond) {
+			payment, err := direct.CreatePayment(c.t.Context(), o.params)
+			if payonce.OutcomeOf(err) != payonce.Unknown {
+				o.note(payment, err)
+				return
+			}
+			if e, ok := errors.AsType[*payonce.Error](err); !ok || e.StatusCode == 0 {
+				return
+			}
 		}
 	})
 	await(c.t, "the slow charge", func() bool { return len(ledger(c.t, c.gateway)[o.params.Amount]) > 0 })

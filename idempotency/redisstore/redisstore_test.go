@@ -79,6 +79,26 @@ func TestARecordIsOneKeyThatExpiresOnlyOnceFinished(t *testing.T) {
 	}
 }
 
+func TestAFullServerRefusesNewKeysAndStillReplaysAfterACrash(t *testing.T) {
+	server := testserver.Start(t, testserver.Redis, "--appendonly", "yes", "--appendfsync", "always")
+	client, ctx := connect(t, server), t.Context()
+	store, c := redisstore.New(client), idempotency.Claim{ID: "a", Fingerprint: "f", Owner: "o", Lease: time.Hour}
+	if _, err := store.Finish(ctx, c, []byte("reply"), time.Hour); err != nil {
+		t.Fatal(err)
+	}
+	server.Restart(t)
+	if err := client.ConfigSet(ctx, "maxmemory", "1").Err(); err != nil {
+		t.Fatal(err)
+	}
+	if rec, err := store.Claim(ctx, c); string(rec.Reply) != "reply" {
+		t.Errorf("the old key gave %+v, %v", rec, err)
+	}
+	c.ID = "b"
+	if rec, err := store.Claim(ctx, c); err == nil || !strings.Contains(err.Error(), "OOM") {
+		t.Errorf("a new key gave %+v, %v", rec, err)
+	}
+}
+
 func TestVersion1Samples(t *testing.T) {
 	client, ctx := connect(t, testserver.Shared(t, testserver.Redis)), t.Context()
 	store := redisstore.New(client)
