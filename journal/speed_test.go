@@ -63,11 +63,27 @@ func durable(b *testing.B, name string) database {
 	return d
 }
 
+// beside times f in turn with the floor, so that both meet the same disk and load.
+func beside(b *testing.B, floor func(*testing.B), prepare, f func()) {
+	var floorTime time.Duration
+	for b.Loop() {
+		b.StopTimer()
+		start := time.Now()
+		floor(b)
+		floorTime += time.Since(start)
+		prepare()
+		b.StartTimer()
+		f()
+	}
+	b.ReportMetric(float64(floorTime)/float64(b.N), "floor-ns/op")
+	b.ReportMetric(float64(b.Elapsed())/float64(floorTime), "x-floor")
+}
+
 // BenchmarkJournal times Pay and Recover beside 10,000 and 1,000,000 settled rows.
 //
-// Pay alternates with its floor, so that both meet the same disk: the client's
-// own call between the INSERT and the UPDATE of a three-column row. Recover
-// settles one lost reply a pass, and "idle" finds nothing to do.
+// The floor is the client's own call between the INSERT and the UPDATE of a row
+// in a small table of three columns. "recover" settles and reports one lost
+// reply a pass, which takes three commits, and "idle" finds nothing to do.
 func BenchmarkJournal(b *testing.B) {
 	for _, name := range []string{"sqlite", "sqlite-wal", "postgresql", "mariadb"} {
 		b.Run(name, func(b *testing.B) {
@@ -117,17 +133,7 @@ func BenchmarkJournal(b *testing.B) {
 						fill(b, db, d.Dialect, filled, 10_000)
 					}
 					b.Run("pay", func(b *testing.B) {
-						var floorTime time.Duration
-						for b.Loop() {
-							pay(b, newOrder())
-							b.StopTimer()
-							start := time.Now()
-							floor(b)
-							floorTime += time.Since(start)
-							b.StartTimer()
-						}
-						b.ReportMetric(float64(floorTime)/float64(b.N), "floor-ns/op")
-						b.ReportMetric(float64(b.Elapsed())/float64(floorTime), "x-floor")
+						beside(b, floor, func() {}, func() { pay(b, newOrder()) })
 					})
 					b.Run("repeat", func(b *testing.B) {
 						params := newOrder()
@@ -137,14 +143,11 @@ func BenchmarkJournal(b *testing.B) {
 						}
 					})
 					b.Run("recover", func(b *testing.B) {
-						for b.Loop() {
-							b.StopTimer()
+						beside(b, floor, func() {
 							server.Script(mockserver.ErrorAfter, mockserver.Unauthorized.OnLookups())
 							_, err := j.Pay(ctx, newOrder())
 							wantOutcome(b, err, payonce.Unknown)
-							b.StartTimer()
-							recoverEntries(b, 1)
-						}
+						}, func() { recoverEntries(b, 1) })
 					})
 					b.Run("idle", func(b *testing.B) {
 						for b.Loop() {
