@@ -67,11 +67,14 @@ WITH taken AS (
 )
 SELECT * FROM taken UNION ALL SELECT * FROM won`
 
+// finish deletes through a join, which costs nothing while no row has expired,
+// even under a plan that was made when the table was small.
 const finish = `
-WITH swept AS (
-	DELETE FROM payonce_idempotency WHERE id = ANY (ARRAY(
-		SELECT id FROM payonce_idempotency r WHERE ` + expired + ` AND id <> $1
-		ORDER BY expires_at LIMIT 16 FOR UPDATE SKIP LOCKED))
+WITH old AS MATERIALIZED (
+	SELECT id FROM payonce_idempotency r WHERE ` + expired + ` AND id <> $1
+	ORDER BY expires_at LIMIT 16 FOR UPDATE SKIP LOCKED
+), swept AS (
+	DELETE FROM payonce_idempotency WHERE id IN (SELECT id FROM old)
 )
 INSERT INTO payonce_idempotency AS r (id, version, owner, fingerprint, resumed, reply, expires_at)
 VALUES ($1, 1, '', $3, false, $4, now() + make_interval(secs => $5))
