@@ -137,13 +137,14 @@ func (c *call) send() {
 	c.lookedUp = false
 
 	watch := c.watch(x)
-	r := x.do(c.req, c.body, c.deadline, c.read)
+	r := x.do(c.req, c.body, c.attemptDeadline(), c.read)
+	answer := watch.stop()
 	c.sent, c.last = r, r
 	if r.meaning.addsDoubt() {
 		c.doubt, c.mayHaveExecuted = true, c.body != nil
 	}
 	c.paymentID = cmp.Or(r.paymentID, c.paymentID)
-	if answer := watch.stop(); answer != nil && !r.meaning.final() {
+	if answer != nil && !r.meaning.final() {
 		c.last = answer
 	}
 	if c.ctx.Err() == nil { // a caller that gave up says nothing about the server
@@ -160,6 +161,17 @@ func (c *call) send() {
 			r.meaning, c.lookupFirst = MeansProcessing, true
 		}
 	}
+}
+
+// attemptDeadline keeps a provider's long timeout from letting one lost reply
+// use up a caller's shorter deadline, with no time left to ask again.
+func (c *call) attemptDeadline() time.Time {
+	left := time.Until(c.lastSend)
+	if c.providersTimeout && c.body != nil && c.attempts == 1 && c.policy.MaxAttempts != 1 &&
+		c.policy.AttemptTimeout > left && left > defaultAttemptTimeout {
+		return time.Now().Add(max(left/3, defaultAttemptTimeout))
+	}
+	return c.deadline
 }
 
 // adopt takes a lookup's answer if it says more than the replies did.

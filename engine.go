@@ -10,10 +10,12 @@ import (
 
 // engine is what the calls of one Client or one Transport share.
 type engine struct {
-	base      http.RoundTripper
-	jar       http.CookieJar
-	policy    RetryPolicy
-	retention time.Duration
+	base   http.RoundTripper
+	jar    http.CookieJar
+	policy RetryPolicy
+	// providersTimeout is whether policy.AttemptTimeout is a provider's advice, not the user's choice.
+	providersTimeout bool
+	retention        time.Duration
 	// retentionSetting names the field that retention came from, for errors.
 	retentionSetting string
 	maxReply         int64

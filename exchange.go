@@ -153,7 +153,7 @@ func sendOnce(req *http.Request, body io.ReadCloser, length int64) {
 // failure tells what it means that no reply came. No error value proves that
 // nothing was sent; only the trace and the unread body together do.
 func (x *exchange) failure(err error) Meaning {
-	unsent := x.body.seal() && x.connsAsked.Load() > 0 && x.connsGiven.Load() == 0
+	unsent := x.body.seal() && x.connecting()
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	lasting := untrusted || isNotTLS(err)
 	switch {
@@ -167,6 +167,8 @@ func (x *exchange) failure(err error) Meaning {
 		return MeansRetry
 	}
 }
+
+func (x *exchange) connecting() bool { return x.connsAsked.Load() > 0 && x.connsGiven.Load() == 0 }
 
 func isNotTLS(err error) bool {
 	record, ok := errors.AsType[tls.RecordHeaderError](err)

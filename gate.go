@@ -13,21 +13,23 @@ const (
 	// Counting calls rather than attempts keeps one bad request from closing the gate.
 	outageAfter = 8
 
-	firstProbeGap, longestProbeGap      = 25 * time.Millisecond, 250 * time.Millisecond
-	firstReleaseGap, shortestReleaseGap = 10 * time.Millisecond, 250 * time.Microsecond
+	firstProbeGap, longestProbeGap = 25 * time.Millisecond, 250 * time.Millisecond
+	// releaseGap is how often the calls in flight grow by one after an outage.
+	releaseGap = 5 * time.Millisecond
 )
 
 var errHeldBack = errors.New("the server has been failing for all calls, and did not recover in time")
 
 // gate makes the calls to one endpoint sit out an outage together. While it is
 // closed it lets one call through now and then as a probe. The first healthy
-// reply opens it, and the calls held are released at a rising pace.
+// reply opens it. Each healthy reply then releases one call, so that the server
+// sets the pace, and the clock releases a few more, so that the pace rises.
 type gate struct {
 	mu       sync.Mutex
 	failures int           // calls whose first attempt failed since the last healthy reply
 	held     list.List     // of chan struct{}: resends, then first attempts from oldest to newest
 	next     time.Time     // when the next call may be let through
-	gap      time.Duration // between that call and the one after
+	probeGap time.Duration // between that call and the one after, while closed
 	timer    *time.Timer   // runs release while calls are held
 }
 
@@ -71,33 +73,32 @@ func (g *gate) observe(m Meaning, firstAttempt bool) {
 	defer g.mu.Unlock()
 	wasClosed := g.closed()
 	if !m.failing() {
-		g.failures = 0
+		if g.failures = 0; g.held.Len() > 0 {
+			g.admit(g.held.Front())
+		}
 	} else if firstAttempt && !wasClosed {
 		g.failures++
 	}
-	if g.closed() == wasClosed {
-		return
+	if g.closed() != wasClosed {
+		g.next, g.probeGap = time.Now(), firstProbeGap
+		g.release()
 	}
-	g.next, g.gap = time.Now(), firstReleaseGap
-	if g.closed() {
-		g.gap = firstProbeGap
-	}
-	g.release()
 }
 
-// release lets through the calls that are due, and sets the timer for the rest. g.mu is held.
+func (g *gate) admit(place *list.Element) { close(g.held.Remove(place).(chan struct{})) }
+
+// release lets a call through if one is due, and sets the timer for the rest. g.mu is held.
 func (g *gate) release() {
 	now := time.Now()
-	for g.held.Len() > 0 && !now.Before(g.next) {
-		place := g.held.Front()
-		if g.closed() {
-			// The newest call probes: if only some requests fail, it is the likeliest to be healthy.
-			place = g.held.Back()
-			g.next, g.gap = now.Add(g.gap), min(2*g.gap, longestProbeGap)
-		} else {
-			g.next, g.gap = g.next.Add(g.gap), max(g.gap*9/10, shortestReleaseGap)
-		}
-		close(g.held.Remove(place).(chan struct{}))
+	switch {
+	case g.held.Len() == 0 || now.Before(g.next):
+	case g.closed():
+		// The newest call probes: if only some requests fail, it is the likeliest to be healthy.
+		g.admit(g.held.Back())
+		g.next, g.probeGap = now.Add(g.probeGap), min(2*g.probeGap, longestProbeGap)
+	default:
+		g.admit(g.held.Front())
+		g.next = now.Add(releaseGap)
 	}
 	if g.timer != nil {
 		g.timer.Stop()

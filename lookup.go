@@ -72,7 +72,10 @@ func (w *watcher) stop() *reply {
 func (c *call) askWhileSilent(x *exchange) *reply {
 	defer func() { c.lookedUp = false }() // the attempt ran on after these lookups
 	for c.lookups != nil {
-		answer := c.lookup(x.ctx)
+		answer := &noReply
+		if c.doubt || !x.connecting() { // else there is nothing to ask about, and a lookup would add to the queue
+			answer = c.lookup(x.ctx)
+		}
 		left := time.Until(c.lastSend)
 		switch {
 		case answer.meaning.final():

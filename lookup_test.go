@@ -3,6 +3,7 @@ package payonce_test
 import (
 	"errors"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -122,11 +123,15 @@ func TestLookupBesideASilentAttempt(t *testing.T) {
 		sent, asked     int
 		took            time.Duration // give or take a first wait
 	}{
-		"reply lost":      {writes: steps{silent}, lookups: steps{respond(200, paidAnswer)}, sent: 1, asked: 1, took: 2 * time.Second},
-		"request lost":    {writes: steps{silent, paid}, lookups: steps{keyUnknown}, sent: 2, asked: 1, took: 2 * time.Second},
-		"still running":   {writes: steps{silent}, lookups: steps{running, running, respond(200, paidAnswer)}, sent: 1, asked: 3, took: 4 * time.Second},
-		"no lookups":      {writes: steps{silent, silent, paid}, sent: 3, asked: 1, took: 20*time.Second + 100*time.Millisecond},
-		"lookup silent":   {writes: steps{slowly(3 * time.Second)}, lookups: steps{silent}, sent: 1, asked: 1, took: 3 * time.Second},
+		"reply lost":    {writes: steps{silent}, lookups: steps{respond(200, paidAnswer)}, sent: 1, asked: 1, took: 2 * time.Second},
+		"request lost":  {writes: steps{silent, paid}, lookups: steps{keyUnknown}, sent: 2, asked: 1, took: 2 * time.Second},
+		"still running": {writes: steps{silent}, lookups: steps{running, running, respond(200, paidAnswer)}, sent: 1, asked: 3, took: 4 * time.Second},
+		"no lookups":    {writes: steps{silent, silent, paid}, sent: 3, asked: 1, took: 20*time.Second + 100*time.Millisecond},
+		"lookup silent": {writes: steps{slowly(3 * time.Second)}, lookups: steps{silent}, sent: 1, asked: 1, took: 3 * time.Second},
+		"still connecting": {writes: steps{func(req *http.Request) (*http.Response, error) {
+			httptrace.ContextClientTrace(req.Context()).GetConn("")
+			return slowly(5 * time.Second)(req)
+		}}, lookups: steps{keyUnknown}, sent: 1, took: 5 * time.Second},
 		"prompt reply":    {writes: steps{slowly(1900 * time.Millisecond)}, sent: 1, took: 1900 * time.Millisecond},
 		"slow way":        {writes: steps{slowly(2500 * time.Millisecond)}, lookups: steps{keyUnknown}, sent: 2, asked: 2, took: 4500 * time.Millisecond},
 		"only attempt":    {writes: steps{slowly(2500 * time.Millisecond)}, lookups: steps{keyUnknown}, policy: payonce.RetryPolicy{MaxAttempts: 1}, sent: 1, asked: 1, took: 2500 * time.Millisecond},

@@ -48,6 +48,8 @@ type Attempt struct {
 }
 
 const (
+	defaultAttemptTimeout = 10 * time.Second
+
 	minSetting = time.Millisecond
 	maxSetting = 24 * time.Hour
 )
@@ -57,7 +59,7 @@ func (p RetryPolicy) withDefaults() (RetryPolicy, error) {
 		return p, fmt.Errorf("Retry.MaxAttempts must not be negative, but is %d", p.MaxAttempts)
 	}
 	p.MaxElapsed = cmp.Or(p.MaxElapsed, 25*time.Second)
-	p.AttemptTimeout = cmp.Or(p.AttemptTimeout, 10*time.Second)
+	p.AttemptTimeout = cmp.Or(p.AttemptTimeout, defaultAttemptTimeout)
 	p.MaxBackoff = cmp.Or(p.MaxBackoff, max(2*time.Second, min(p.InitialBackoff, maxSetting)))
 	p.InitialBackoff = cmp.Or(p.InitialBackoff, min(50*time.Millisecond, p.MaxBackoff))
 	for _, field := range []struct {
@@ -87,7 +89,7 @@ type schedule struct {
 func (p RetryPolicy) newSchedule() *schedule {
 	return &schedule{
 		failing:    p.exponential(p.InitialBackoff, 2, 0.5),
-		processing: p.exponential(3*p.InitialBackoff, 1.15, 0.2),
+		processing: p.exponential(2*p.InitialBackoff, 1.1, 0.2),
 	}
 }
 

@@ -186,35 +186,40 @@ func failingWhile(t *testing.T, failing func(*http.Request) bool) (*payonce.Clie
 }
 
 func TestCallsSitOutAnOutageTogether(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		start := time.Now()
-		var mu sync.Mutex
-		perTick := map[time.Duration]int{}
-		client, writes := failingWhile(t, func(*http.Request) bool {
-			mu.Lock()
-			defer mu.Unlock()
-			perTick[time.Since(start).Truncate(10*time.Millisecond)]++
-			return time.Since(start) < 10*time.Second
-		})
-		var calls sync.WaitGroup
-		for range 1000 {
-			calls.Go(func() {
-				if _, err := client.CreatePayment(t.Context(), order); err != nil {
-					t.Error(err)
+	// A fast server gets its backlog over few connections, and a slow one still gets it in time.
+	for latency, want := range map[time.Duration]struct {
+		atOnce int64
+		took   time.Duration
+	}{time.Millisecond: {50, 11 * time.Second}, time.Second: {700, 15 * time.Second}} {
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			var running atomic.Int64
+			client, writes := failingWhile(t, func(*http.Request) bool {
+				if time.Since(start) < 10*time.Second {
+					return true
 				}
+				defer running.Add(-1)
+				if n := running.Add(1); n == want.atOnce {
+					t.Errorf("%d requests at once", n)
+				}
+				time.Sleep(latency)
+				return false
 			})
-			time.Sleep(10 * time.Millisecond)
-		}
-		calls.Wait()
-		if n, took := writes.Load(), time.Since(start); n > 1100 || took > 11*time.Second {
-			t.Errorf("1000 payments took %d requests and %v", n, took)
-		}
-		for at, n := range perTick {
-			if n > 45 {
-				t.Errorf("%d requests arrived within 10ms at %v", n, at)
+			var calls sync.WaitGroup
+			for range 1000 {
+				calls.Go(func() {
+					if _, err := client.CreatePayment(t.Context(), order); err != nil {
+						t.Error(err)
+					}
+				})
+				time.Sleep(10 * time.Millisecond)
 			}
-		}
-	})
+			calls.Wait()
+			if n, took := writes.Load(), time.Since(start); n > 1100 || took > want.took {
+				t.Errorf("1000 payments took %d requests and %v", n, took)
+			}
+		})
+	}
 }
 
 func TestCallHeldBackAndNeverSentIsNotExecuted(t *testing.T) {

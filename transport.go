@@ -39,7 +39,7 @@ type TransportConfig struct {
 //
 // Other writes are sent once. Reads are retried, and large ones stream.
 func NewTransport(cfg TransportConfig) (http.RoundTripper, error) {
-	p := cfg.Provider
+	p, providersTimeout := cfg.Provider, cfg.Retry.AttemptTimeout == 0
 	cfg.Retry.AttemptTimeout = cmp.Or(cfg.Retry.AttemptTimeout, p.AttemptTimeout)
 	cfg.Retry.MaxElapsed = cmp.Or(cfg.Retry.MaxElapsed, p.MaxElapsed)
 	policy, err := cfg.Retry.withDefaults()
@@ -50,7 +50,8 @@ func NewTransport(cfg TransportConfig) (http.RoundTripper, error) {
 		cfg.Base = newPool(policy.AttemptTimeout)
 	}
 	return &transport{provider: p, engine: engine{
-		base: cfg.Base, policy: policy, retention: p.KeyRetention, retentionSetting: "Provider.KeyRetention",
+		base: cfg.Base, policy: policy, providersTimeout: providersTimeout,
+		retention: p.KeyRetention, retentionSetting: "Provider.KeyRetention",
 		maxReply: 8 << 20, logger: cfg.Logger, onAttempt: cfg.OnAttempt,
 	}}, nil
 }

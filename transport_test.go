@@ -143,6 +143,27 @@ func TestWhatPassesThroughTheTransport(t *testing.T) {
 	}
 }
 
+func TestProvidersLongTimeoutLeavesTimeToAskAgain(t *testing.T) {
+	patient := acme
+	patient.AttemptTimeout, patient.MaxElapsed = time.Minute, 3*time.Minute
+	for _, tc := range []struct {
+		deadline, ownTimeout, resentAfter time.Duration
+		sent                              int
+	}{{30 * time.Second, 0, 10 * time.Second, 2}, {time.Hour, 0, time.Minute, 2}, {30 * time.Second, time.Minute, 0, 1}} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), tc.deadline)
+			defer cancel()
+			s := &script{writes: steps{silent, paid}}
+			cfg := payonce.TransportConfig{Provider: patient, Base: s.transport(), Retry: payonce.RetryPolicy{AttemptTimeout: tc.ownTimeout}}
+			_, err := post(ctx, through(t, cfg), acmeURL, "amount=1")
+			s.wantSent(t, tc.sent)
+			if got := s.sent[len(s.sent)-1].at.Sub(s.sent[0].at).Truncate(time.Second); got != tc.resentAfter {
+				t.Errorf("%+v: resent after %v: %v", tc, got, err)
+			}
+		})
+	}
+}
+
 func TestDeclineInsideA200(t *testing.T) {
 	s := &script{writes: steps{respond(200, "refused by the bank")}}
 	ctx, op := payonce.Track(t.Context(), payonce.Intent{})
