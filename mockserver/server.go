@@ -100,12 +100,14 @@ func (s *Server) Client() *http.Client { return s.client }
 func (s *Server) Close() {
 	w := s.current()
 	w.stop()
+	// The side that closes first keeps its port in TIME_WAIT. Thousands of server
+	// ports in that state make each new Listen slow.
+	s.transport.CloseIdleConnections()
 	if s.http != nil {
 		_ = s.http.Close() // can only repeat the listener's error from closing
 		s.serving.Wait()
 	}
 	w.wait()
-	s.transport.CloseIdleConnections()
 }
 
 // Wait blocks until every request that has arrived has been executed or thrown
