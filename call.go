@@ -137,8 +137,11 @@ func (c *call) send() {
 	c.lookedUp = false
 
 	watch := c.watch(x)
-	r := x.do(c.req, c.body, c.attemptDeadline(), c.read)
+	r := x.do(c.req, c.body, c.attemptTimeout(), c.read)
 	answer := watch.stop()
+	if c.doubt {
+		r.afterDoubt()
+	}
 	c.sent, c.last = r, r
 	if r.meaning.addsDoubt() {
 		c.doubt, c.mayHaveExecuted = true, c.body != nil
@@ -163,16 +166,18 @@ func (c *call) send() {
 	}
 }
 
-// attemptDeadline keeps a provider's long timeout from letting one lost reply
+// attemptTimeout keeps a provider's long timeout from letting one lost reply
 // use up a caller's shorter deadline, with no time left to ask again.
-func (c *call) attemptDeadline() time.Time {
+func (c *call) attemptTimeout() time.Duration {
 	left := time.Until(c.lastSend)
 	if c.providersTimeout && c.body != nil && c.attempts == 1 && c.policy.MaxAttempts != 1 &&
 		c.policy.AttemptTimeout > left && left > defaultAttemptTimeout {
-		return time.Now().Add(max(left/3, defaultAttemptTimeout))
+		return max(left/3, defaultAttemptTimeout)
 	}
-	return c.deadline
+	return c.timeout()
 }
+
+func (c *call) timeout() time.Duration { return min(c.policy.AttemptTimeout, time.Until(c.deadline)) }
 
 // adopt takes a lookup's answer if it says more than the replies did.
 func (c *call) adopt(answer *reply) {
@@ -257,7 +262,7 @@ func (c *call) result() *Error {
 	if !c.doubt {
 		e.Outcome = NotExecuted
 	}
-	e.MayHaveExecuted, e.Err = c.mayHaveExecuted, redactError(c.cause(), secrets)
+	e.MayHaveExecuted, e.Err = c.mayHaveExecuted, c.cause()
 	return e
 }
 
@@ -279,11 +284,11 @@ func (c *call) cause() error {
 			ErrKeyExpired, time.Since(c.intent.CreatedAt()).Round(time.Second), c.retentionSetting, c.retention))
 	}
 	add(c.stop)
-	if !errors.Is(c.last.err, errTimeout) || time.Now().Before(c.deadline) {
-		add(c.last.err)
-	} else {
-		add(c.outOfTime(c.last.err))
+	failure := redactError(c.last.err, c.secrets())
+	if errors.Is(c.last.err, errTimeout) && !time.Now().Before(c.deadline) {
+		failure = c.outOfTime(failure)
 	}
+	add(failure)
 	add(c.ctx.Err())
 	return err
 }

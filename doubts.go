@@ -3,7 +3,10 @@ package payonce
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"net/http"
+	"regexp"
+	"slices"
 	"sync"
 	"time"
 )
@@ -45,16 +48,29 @@ const doubtMemory = 2 * time.Minute
 // again it is taken for a retry from above, and gets the same key and the doubt.
 type doubts struct {
 	mu            sync.Mutex
-	recent, older map[digest][]Intent
+	recent, older map[digest][]doubted
 	rotated       time.Time
 }
 
-func (w *write) identity() digest {
-	account := []byte(w.req.Header.Get("Authorization"))
+type doubted struct {
+	intent Intent
+	sender digest
+}
+
+var senderHeader = regexp.MustCompile(`(?i)auth|account|api-?key|token|secret|merchant|tenant|context`)
+
+// identify returns what w asks for, and who asks.
+func (w *write) identify() (id, sender digest) {
 	if w.ownKey != "" {
-		return w.digest(account, []byte(w.ownKey), nil)
+		return w.digest([]byte(w.ownKey), nil), digest{}
 	}
-	return w.digest(account, w.body)
+	var credentials [][]byte
+	for _, name := range slices.Sorted(maps.Keys(w.req.Header)) {
+		if senderHeader.MatchString(name) {
+			credentials = append(credentials, fmt.Append(nil, name, w.req.Header[name]))
+		}
+	}
+	return w.digest(w.body), w.digest(credentials...)
 }
 
 func (d *doubts) begin(w *write) (Intent, bool) {
@@ -67,22 +83,27 @@ func (d *doubts) begin(w *write) (Intent, bool) {
 	return NewIntent(), false
 }
 
-func (d *doubts) take(w *write) (Intent, bool) {
+// take returns the intent of an equal write in doubt. A key of ours serves one
+// retry by its sender, so that equal payments stay apart. Another sender only
+// borrows it: that is right if a token was refreshed, and harmless on another
+// account, whose keys are its own.
+func (d *doubts) take(w *write) (borrowed Intent, ok bool) {
 	if d.empty() {
 		return Intent{}, false
 	}
-	id := w.identity()
+	id, sender := w.identify()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, generation := range []map[digest][]Intent{d.older, d.recent} {
-		if intents := generation[id]; len(intents) > 0 {
-			if w.ownKey == "" { // each key serves one retry, so that equal payments stay apart
-				generation[id] = intents[1:]
+	for _, generation := range []map[digest][]doubted{d.older, d.recent} {
+		for i, earlier := range generation[id] {
+			if w.ownKey == "" && earlier.sender == sender {
+				generation[id] = slices.Delete(generation[id], i, i+1)
+				return earlier.intent, true
 			}
-			return intents[0], true
+			borrowed = earlier.intent
 		}
 	}
-	return Intent{}, false
+	return borrowed, !borrowed.IsZero()
 }
 
 // empty forgets what is old, and reports whether nothing is left.
@@ -98,7 +119,7 @@ func (d *doubts) rotate() {
 	case age >= 2*doubtMemory:
 		d.recent, d.older, d.rotated = nil, nil, time.Now()
 	case age >= doubtMemory:
-		d.recent, d.older, d.rotated = nil, d.recent, time.Now()
+		d.recent, d.older, d.rotated = nil, d.recent, d.rotated.Add(doubtMemory)
 	}
 }
 
@@ -112,14 +133,14 @@ func (d *doubts) end(w *write, intent Intent, m Meaning, e *Error) {
 		}
 		return
 	}
-	id := w.identity()
+	id, sender := w.identify()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.rotate()
 	if d.recent == nil {
-		d.recent = map[digest][]Intent{}
+		d.recent = map[digest][]doubted{}
 	}
 	if w.ownKey == "" || len(d.recent[id]) == 0 {
-		d.recent[id] = append(d.recent[id], intent)
+		d.recent[id] = append(d.recent[id], doubted{intent, sender})
 	}
 }

@@ -42,9 +42,10 @@ var (
 	// ErrKeyExpired means that the intent was not sent, because the server may
 	// have forgotten its key and would then charge again.
 	ErrKeyExpired = errors.New("the intent is too old to send safely")
-	// ErrUntracked means that no write with a key went through the transport
-	// under the context from [Track]. Whatever was sent had no protection.
-	ErrUntracked = errors.New("no write that the provider deduplicates went through the transport under the tracked context")
+	// ErrUntracked means that money may have moved under the context from [Track]
+	// without the intent's key, so sending again is not safe. The SDK went around
+	// the transport, or made a write that the intent was not bound to.
+	ErrUntracked = errors.New("the payment did not go through the transport as the one write of the tracked context")
 )
 
 // Error is the result of every call that did not move money for certain.

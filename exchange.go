@@ -34,6 +34,18 @@ type reply struct {
 	keyUnknown bool
 	// resendIfKeyUnknown marks a failure that is safe to resend only on that answer.
 	resendIfKeyUnknown bool
+	// maybeFromGateway marks a decline that may be about this request alone, not its key.
+	maybeFromGateway bool
+}
+
+// afterDoubt reads r again, knowing that an earlier request under its key may have run.
+func (r *reply) afterDoubt() {
+	if r.maybeFromGateway {
+		r.meaning = MeansRefused
+		if r.err != nil {
+			r.meaning = MeansRetry
+		}
+	}
 }
 
 func (r *reply) status() int {
@@ -76,8 +88,8 @@ func (e *engine) newExchange(ctx context.Context) *exchange {
 
 // do sends req and has read give the reply its meaning. body is nil for a
 // request that cannot move money.
-func (x *exchange) do(req *http.Request, body []byte, deadline time.Time, read func(*reply)) *reply {
-	timer := time.AfterFunc(min(x.policy.AttemptTimeout, time.Until(deadline)), func() { x.cancel(errTimeout) })
+func (x *exchange) do(req *http.Request, body []byte, timeout time.Duration, read func(*reply)) *reply {
+	timer := time.AfterFunc(timeout, func() { x.cancel(errTimeout) })
 	r := new(reply)
 	defer func() {
 		timer.Stop()
@@ -110,6 +122,7 @@ func (x *exchange) do(req *http.Request, body []byte, deadline time.Time, read f
 	read(r)
 	if body != nil && x.connsGiven.Load() > 1 {
 		// The transport resent by itself, and this reply says nothing of its first delivery.
+		r.afterDoubt()
 		switch r.meaning {
 		case MeansBusy:
 			r.meaning = MeansRetry

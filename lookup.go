@@ -27,7 +27,7 @@ func (c *call) lookup(ctx context.Context) *reply {
 	if c.lookups == nil || ctx.Err() != nil || !time.Now().Before(c.deadline) {
 		return &noReply
 	}
-	answer := c.newExchange(ctx).do(c.lookups.lookupRequest(), nil, c.deadline, c.lookups.readAnswer)
+	answer := c.newExchange(ctx).do(c.lookups.lookupRequest(), nil, c.timeout(), c.lookups.readAnswer)
 	c.lookedUp = true
 	if answer.status() == http.StatusNotFound && answer.meaning == MeansRefused {
 		c.lookups = nil // the server has none
@@ -45,6 +45,8 @@ type watcher struct {
 	timer  *time.Timer
 	done   chan struct{}
 	answer *reply
+	// panicked is raised again on the caller's goroutine, where it can be recovered.
+	panicked any
 }
 
 // watch starts to watch x. It returns nil, which can be stopped too, if there is no lookup.
@@ -55,6 +57,7 @@ func (c *call) watch(x *exchange) *watcher {
 	w := &watcher{done: make(chan struct{})}
 	w.timer = time.AfterFunc(min(silence, time.Until(c.lastSend)), func() {
 		defer close(w.done)
+		defer func() { w.panicked = recover() }()
 		w.answer = c.askWhileSilent(x)
 	})
 	return w
@@ -65,7 +68,9 @@ func (w *watcher) stop() *reply {
 	if w == nil || w.timer.Stop() {
 		return nil
 	}
-	<-w.done
+	if <-w.done; w.panicked != nil {
+		panic(w.panicked)
+	}
 	return w.answer
 }
 

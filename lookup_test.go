@@ -151,6 +151,18 @@ func TestLookupBesideASilentAttempt(t *testing.T) {
 	}
 }
 
+func TestPanicBesideAnAttemptReachesTheCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		defer func() {
+			if got := recover(); got != "bug" {
+				t.Errorf("recovered %v", got)
+			}
+		}()
+		s := &script{writes: steps{silent}, lookups: steps{answer(409, "processing")}}
+		_, _ = s.client(t, payonce.Config{Declined: func(int, []byte) bool { panic("bug") }}).CreatePayment(t.Context(), order)
+	})
+}
+
 func TestOldIntentIsLookedUpFirst(t *testing.T) {
 	for name, tc := range map[string]struct {
 		age     time.Duration

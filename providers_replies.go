@@ -201,17 +201,28 @@ func tossResult(resp *http.Response, body []byte) Meaning {
 		PaymentKey, OrderID, Status string
 		TotalAmount                 float64
 		Discount                    *struct{}
-		Cancels                     []struct{ CancelStatus string }
+		Cancels                     []struct {
+			CancelStatus string
+			CancelAmount float64
+		}
 	}
 	decodeFields(body, &r)
 	if r.PaymentKey == "" {
 		return MeansRetry
 	}
 	if strings.HasSuffix(routeOf(resp.Request), "/cancel") {
+		var sent struct{ CancelAmount json.Number }
+		decodeRequest(resp, &sent)
+		amount, err := sent.CancelAmount.Float64()
+		shown := err != nil // a cancel of all that remains names no amount
 		for _, c := range r.Cancels {
 			if cmp.Or(c.CancelStatus, "DONE") != "DONE" {
 				return MeansPending
 			}
+			shown = shown || c.CancelAmount == amount
+		}
+		if !shown && len(r.Cancels) > 0 {
+			return MeansKeyReused
 		}
 		return stateMeaning(r.Status, []string{"CANCELED", "PARTIAL_CANCELED"}, nil)
 	}
@@ -311,9 +322,11 @@ func ietfFailure(resp *http.Response, body []byte) Meaning {
 	case http.StatusUnprocessableEntity:
 		return MeansKeyReused
 	case http.StatusPaymentRequired:
-		return MeansDeclined
+		if json.Valid(body) {
+			return MeansDeclined
+		}
 	}
-	meaning := statusMeaning(resp.StatusCode)
+	meaning := unlistedFailure(resp.StatusCode)
 	if meaning == MeansRefused && alreadyDone.Match(body) {
 		return MeansPending
 	}

@@ -269,6 +269,8 @@ func TestTossReplies(t *testing.T) {
 		{"discounted", `POST /v1/billing/bk {"orderId":"o1","amount":16000}`, 200, payment("DONE", `,"discount":{"amount":1000}`), payonce.MeansSucceeded},
 		{"refunded", cancel, 200, payment("PARTIAL_CANCELED", `,"cancels":[{},{"cancelStatus":"DONE"}]`), payonce.MeansSucceeded},
 		{"refund running", cancel, 200, payment("PARTIAL_CANCELED", `,"cancels":[{"cancelStatus":"DONE"},{"cancelStatus":"IN_PROGRESS"}]`), payonce.MeansPending},
+		{"part refunded", `POST /v1/payments/pk_1/cancel {"cancelAmount":5000}`, 200, payment("PARTIAL_CANCELED", `,"cancels":[{"cancelAmount":1000},{"cancelAmount":5000}]`), payonce.MeansSucceeded},
+		{"another refund's reply", `POST /v1/payments/pk_1/cancel {"cancelAmount":5000}`, 200, payment("PARTIAL_CANCELED", `,"cancels":[{"cancelAmount":1000}]`), payonce.MeansKeyReused},
 		{"paid is not refunded", cancel, 200, payment("DONE", ""), payonce.MeansPending},
 		{"billing key issued", "POST /v1/billing/authorizations/issue", 200, `{"billingKey":"bk"}`, payonce.MeansPending},
 
@@ -320,6 +322,7 @@ func TestPortOneReplies(t *testing.T) {
 func TestIETFReplies(t *testing.T) {
 	const pay = "POST /payments"
 	checkProviderReplies(t, payonce.IETF, nil, []providerReply{
+		{"a gateway's 402", "POST /charges", 402, "<h1>Hosting suspended</h1>", payonce.MeansDoubt},
 		{"paid", pay, 201, `{"status":"succeeded"}`, payonce.MeansSucceeded},
 		{"paid, in capitals", "PATCH /payments/1", 200, `{"status":"COMPLETED"}`, payonce.MeansSucceeded},
 		{"decline in a 201", pay, 201, `{"status":"Declined"}`, payonce.MeansDeclined},

@@ -49,6 +49,14 @@ func (q *query) read(r *reply) {
 	}
 }
 
+// hideMessage drops what the server says about a payment whose method this call
+// does not know, and so could not remove.
+func (q *query) hideMessage(r *reply) {
+	if q.order == nil && !q.endpoint.refunds {
+		r.message = ""
+	}
+}
+
 // readWrite is the table in docs/outcomes.md.
 func (q *query) readWrite(r *reply) {
 	if r.is2xx() {
@@ -66,8 +74,11 @@ func (q *query) readWrite(r *reply) {
 		r.meaning = MeansKeyReused
 	case status == http.StatusUnprocessableEntity && r.err != nil:
 		r.meaning = MeansRetry // the part that was lost may have said key_reused
-	case r.meaning == MeansDeclined || q.declined(r):
+	case q.declined(r):
 		r.meaning = MeansDeclined
+	case r.meaning == MeansDeclined:
+		// Hosts answer 402 for an unpaid bill of their own, but not in the API's JSON.
+		r.maybeFromGateway = !stored && !json.Valid(r.body)
 	case status == http.StatusConflict && (r.code == "" || r.code == "processing"):
 		r.meaning = MeansProcessing
 	case status == http.StatusServiceUnavailable && r.code == "not_executed":
@@ -109,6 +120,7 @@ func (q *query) readAnswer(r *reply) {
 		}
 		return
 	}
+	q.hideMessage(r)
 	switch {
 	case status == http.StatusNotFound && r.code == codeKeyUnknown:
 		r.meaning, r.keyUnknown = MeansDoubt, true
@@ -194,6 +206,7 @@ func (q *query) judge(r *reply) {
 	case rec.Status == "failed" || q.declined(r):
 		r.meaning = MeansDeclined
 		readProblem(r)
+		q.hideMessage(r)
 	default:
 		r.meaning, r.err = MeansPending, fmt.Errorf("its status is %.40q", redact(rec.Status, q.secrets()))
 	}

@@ -59,7 +59,9 @@ func TestReplyTable(t *testing.T) {
 		"200 pending":             {respond(200, paidWith("succeeded", "pending")), stopInDoubt},
 		"200 status never seen":   {respond(200, paidWith("succeeded", "authorised")), stopInDoubt},
 		"402":                     {respond(402, `{"error":"no","code":"card_declined"}`), verdict(payonce.Declined)},
-		"402 cut short":           {cutShort(402), verdict(payonce.Declined)},
+		"402 cut short":           {cutShort(402), effect{false, payonce.Declined, payonce.Unknown}},
+		"402 HTML":                {respond(402, "<h1>Hosting suspended</h1>"), effect{false, payonce.Declined, payonce.Unknown}},
+		"402 empty, stored":       {stored(402, ""), verdict(payonce.Declined)},
 		"500 that Declined takes": {respond(500, `{"error":"한도 초과"}`), verdict(payonce.Declined)},
 		"409 processing":          {respond(409, `{"code":"processing"}`), resendInDoubt},
 		"409 in Korean":           {respond(409, `{"error":"처리 중"}`), resendInDoubt},
@@ -105,6 +107,8 @@ func TestReplyTable(t *testing.T) {
 				alone, afterDoubt := 1, 2
 				if tc.resend {
 					alone, afterDoubt = 3, 3
+				} else if name == "402 cut short" {
+					afterDoubt = 3
 				}
 
 				s := &script{writes: steps{tc.reply}}
@@ -127,7 +131,7 @@ func TestReplyTable(t *testing.T) {
 
 				s = &script{writes: steps{tc.reply}}
 				payment, err = s.client(t, cfg).CreatePayment(t.Context(), withIntent(order, payonce.NewIntent()))
-				if e := checked(t, tc.afterDoubt, payment, err); e != nil && e.MayHaveExecuted != (tc.alone == payonce.Unknown) {
+				if e := checked(t, tc.afterDoubt, payment, err); e != nil && e.MayHaveExecuted != (tc.alone == payonce.Unknown || name == "402 cut short") {
 					t.Errorf("with a supplied intent, MayHaveExecuted is %v", e.MayHaveExecuted)
 				}
 			})
@@ -243,6 +247,28 @@ func TestShortSecretLeavesTheCodeWhole(t *testing.T) {
 	payment, err := s.client(t, payonce.Config{APIKey: "k"}).CreatePayment(t.Context(), p)
 	if e := checked(t, payonce.Declined, payment, err); e.Code != "card_declined" || e.Message != "bank refused [redacted]" {
 		t.Errorf("got %#v", e)
+	}
+}
+
+func TestShortSecretLeavesErrorsMatchable(t *testing.T) {
+	old, _ := payonce.IntentFromKey("old", time.Now().Add(-time.Hour))
+	for intent, want := range map[payonce.Intent]error{old: payonce.ErrKeyExpired, {}: payonce.ErrKeyReused} {
+		s := &script{writes: steps{respond(422, `{"code":"key_reused"}`)}}
+		if _, err := s.client(t, payonce.Config{APIKey: "key"}).CreatePayment(t.Context(), withIntent(order, intent)); !errors.Is(err, want) {
+			t.Error(err)
+		}
+	}
+}
+
+func TestReadsShowNoPaymentMethod(t *testing.T) {
+	for _, reply := range (steps{
+		respond(402, `{"error":"pm_4242 was declined","code":"card_declined","idempotencyKey":"$KEY"}`),
+		respond(200, `{"paymentId":"pay_1","status":"failed","error":"pm_4242 was declined","code":"card_declined","idempotencyKey":"$KEY"}`),
+	}) {
+		payment, err := (&script{lookups: steps{reply}}).client(t, payonce.Config{}).ResolvePayment(t.Context(), payonce.NewIntent())
+		if e := checked(t, payonce.Declined, payment, err); e.Message != "" || e.Code != "card_declined" {
+			t.Errorf("got %#v", e)
+		}
 	}
 }
 

@@ -3,9 +3,13 @@ package payonce
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"sync"
 )
+
+var errSecondWrite = errors.New("not sent: the context from Track belongs to a different write, " +
+	"whose outcome is unknown; track only the payment, and give other writes another context")
 
 type operationKey struct{}
 
@@ -15,13 +19,15 @@ type operationKey struct{}
 // forgotten it. A zero intent means a new one.
 //
 // The intent binds to the first write that the provider deduplicates, and to
-// repeats of that write. Other requests under the context do not get it.
+// repeats of that write. No other request gets it. While that write's outcome
+// is Unknown, a different one under the context is refused: following up the
+// first would send the second again, under a new key.
 func Track(ctx context.Context, intent Intent) (context.Context, *Operation) {
 	op := &Operation{intent: intent, doubt: !intent.IsZero()}
 	if intent.IsZero() {
 		op.intent = NewIntent()
 	}
-	op.result = &Error{Intent: op.intent, Err: ErrUntracked, MayHaveExecuted: true}
+	op.result = op.untracked()
 	return context.WithValue(ctx, operationKey{}, op), op
 }
 
@@ -39,7 +45,7 @@ type Operation struct {
 	running int    // round trips in flight
 	doubt   bool   // a request under the key may have run
 	ran     bool   // one of this operation's own may have
-	unkeyed bool   // before it was bound, a write without a key may have moved money
+	strayed bool   // a write without the key may have moved money under the context
 	result  *Error // nil once the write has succeeded
 }
 
@@ -48,20 +54,43 @@ func (op *Operation) Intent() Intent { return op.intent }
 
 // Outcome returns the outcome of the write so far. It is [Unknown] before the
 // write and while it runs.
-func (op *Operation) Outcome() Outcome { return OutcomeOf(op.Err()) }
+func (op *Operation) Outcome() Outcome {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	return op.outcome()
+}
+
+func (op *Operation) outcome() Outcome {
+	switch {
+	case op.result == nil:
+		return Succeeded
+	case op.running > 0:
+		return Unknown
+	}
+	return op.result.Outcome
+}
 
 // Err returns nil if the write succeeded, and otherwise an [*Error] with its
-// outcome. That matches [ErrUntracked] if the transport saw no such write.
+// outcome. If the transport saw no such write, or another write under the
+// context may have moved money, it is Unknown and matches [ErrUntracked].
 func (op *Operation) Err() error {
 	op.mu.Lock()
 	defer op.mu.Unlock()
 	switch {
 	case op.result == nil:
 		return nil
+	case op.strayed:
+		e := op.untracked()
+		e.Err = fmt.Errorf("%w: another write was sent under it", ErrUntracked)
+		return e
 	case op.running > 0:
 		return &Error{Intent: op.intent, Err: errors.New("the write is still running"), MayHaveExecuted: true}
 	}
 	return op.result
+}
+
+func (op *Operation) untracked() *Error {
+	return &Error{Intent: op.intent, Err: ErrUntracked, MayHaveExecuted: true}
 }
 
 func operationOf(req *http.Request) *Operation {
@@ -69,15 +98,23 @@ func operationOf(req *http.Request) *Operation {
 	return op
 }
 
-// bind reports whether w is the operation's write: the first, or one with the same content or own key.
-func (op *Operation) bind(w *write) bool {
+// bind reports whether w is the operation's write: the first, or one with the
+// same content or own key. It returns an error if w must not be sent at all.
+func (op *Operation) bind(w *write) (bool, *Error) {
 	content := w.digest(w.body)
 	op.mu.Lock()
 	defer op.mu.Unlock()
 	if !op.bound {
 		op.bound, op.content, op.path, op.ownKey = true, content, w.req.URL.Path, w.ownKey
 	}
-	return content == op.content || w.ownKey != "" && w.ownKey == op.ownKey && w.req.URL.Path == op.path
+	switch {
+	case content == op.content || w.ownKey != "" && w.ownKey == op.ownKey && w.req.URL.Path == op.path:
+		return true, nil
+	case op.outcome() == Unknown:
+		return false, &Error{Intent: op.intent, Err: errSecondWrite}
+	}
+	op.strayed = true
+	return false, nil
 }
 
 func (op *Operation) begin(*write) (Intent, bool) {
@@ -107,17 +144,17 @@ func (op *Operation) end(_ *write, _ Intent, m Meaning, e *Error) {
 }
 
 // sawUnkeyed notes a write without a key. An SDK that could not get its token
-// has not reached the payment, so trying that again is safe.
+// has not reached the payment.
 func (op *Operation) sawUnkeyed(token, failed bool) {
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	if op.bound {
-		return
+	switch {
+	case !token:
+		op.strayed = true
+	case op.bound:
+	case failed:
+		op.result = &Error{Intent: op.intent, Err: errors.New("the SDK's request for a token failed")}
+	default:
+		op.result = op.untracked()
 	}
-	op.unkeyed = op.unkeyed || !token
-	cause := ErrUntracked
-	if failed && !op.unkeyed {
-		cause = errors.New("the SDK's request for a token failed")
-	}
-	op.result = &Error{Intent: op.intent, Err: cause, MayHaveExecuted: true}
 }

@@ -125,21 +125,22 @@ func (t *transport) read(req *http.Request) (*http.Response, error) {
 	return c.last.response(), nil
 }
 
-// writeOnce sends a write that no key protects.
+// writeOnce sends a write that no key protects. Its one attempt has the whole call's time.
 func (t *transport) writeOnce(req *http.Request) (*http.Response, error) {
 	req.GetBody = nil
 	if req.Body == nil {
 		sendOnce(req, io.NopCloser(strings.NewReader("")), 0)
 	}
-	resp, err := t.engine.base.RoundTrip(req)
-	if err != nil {
-		return nil, &Error{Attempts: 1, MayHaveExecuted: true, Err: redactError(err, credentials(req))}
+	x := t.engine.newExchange(req.Context())
+	x.download = true
+	r := x.do(req, nil, t.engine.policy.MaxElapsed, func(*reply) {})
+	if r.status()/100 == 3 && r.header().Get("Location") != "" {
+		r.err = errors.New("a write is never redirected")
 	}
-	if resp.StatusCode/100 == 3 && resp.Header.Get("Location") != "" {
-		resp.Body.Close()
-		return nil, &Error{Attempts: 1, MayHaveExecuted: true, StatusCode: resp.StatusCode, Err: errors.New("a write is never redirected")}
+	if r.err != nil {
+		return nil, &Error{Attempts: 1, MayHaveExecuted: true, StatusCode: r.status(), Err: redactError(r.err, credentials(req))}
 	}
-	return resp, nil
+	return r.response(), nil
 }
 
 // write sends a write that the provider deduplicates.
@@ -150,8 +151,14 @@ func (t *transport) write(req *http.Request) (*http.Response, error) {
 	w := &write{req: req, body: body, ownKey: t.provider.keyOf(ownKey)}
 
 	var keeper intentKeeper = &t.doubts
-	if op := operationOf(req); op != nil && op.bind(w) {
-		keeper = op
+	if op := operationOf(req); op != nil {
+		bound, refusal := op.bind(w)
+		if refusal != nil {
+			return nil, refusal
+		}
+		if bound {
+			keeper = op
+		}
 	}
 	req.GetBody = reopen(body) // for Provider.Read; the exchange sends without it
 	c := t.newCall(req, body)

@@ -216,9 +216,48 @@ func TestTrackBindsToOneWrite(t *testing.T) {
 			t.Errorf("write %d had key %q, want %q", i, s.sent[i].key, want)
 		}
 	}
-	if op.Outcome() != payonce.Declined {
-		t.Errorf("later writes changed the outcome: %v", op.Err())
+	if err := op.Err(); op.Outcome() != payonce.Declined || payonce.OutcomeOf(err) != payonce.Unknown || !errors.Is(err, payonce.ErrUntracked) {
+		t.Errorf("after later writes, the write is %v and the error is %v", op.Outcome(), err)
 	}
+}
+
+func TestSecondWriteIsRefusedWhileTheFirstIsUnknown(t *testing.T) {
+	for first, sent := range map[int]int{202: 1, 500: 1, 200: 2} {
+		s := &script{writes: steps{respond(first, ""), paid}}
+		client := s.through(t)
+		ctx, op := payonce.Track(t.Context(), payonce.Intent{})
+		_, _ = post(ctx, client, acmeURL+"/customers", "name=Kim")
+		got, err := post(ctx, client, acmeURL+"/charges", "amount=1")
+		if len(s.sent) != sent || errors.Is(op.Err(), payonce.ErrUntracked) {
+			t.Errorf("after a %d, sent %+v: %v", first, s.sent, op.Err())
+		} else if sent == 1 {
+			wantText(t, checked(t, payonce.Unknown, got, err), "track only the payment")
+		} else if s.sent[1].key == s.sent[0].key || op.Err() != nil {
+			t.Errorf("sent %+v: %v", s.sent, op.Err())
+		}
+	}
+}
+
+func TestAnotherSenderCannotUseUpARememberedKey(t *testing.T) {
+	s := &script{writes: steps{respond(500, ""), paid}}
+	client := s.through(t)
+	for _, account := range []string{"A", "B", "A", "A"} {
+		_, _ = post(t.Context(), client, acmeURL, "amount=1", "Stripe-Account", account)
+	}
+	// B may be A with a new token, so it gets the key too.
+	if key := s.sent[0].key; s.sent[1].key != key || s.sent[2].key != key || s.sent[3].key == key {
+		t.Errorf("sent %+v", s.sent)
+	}
+}
+
+func TestWriteWithoutDeduplicationTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		got, err := post(t.Context(), (&script{writes: steps{silent}}).through(t), acmeURL+"/token", "grant")
+		if wantOutcome(t, payonce.Unknown, got, err); time.Since(start) != 25*time.Second {
+			t.Errorf("took %v", time.Since(start))
+		}
+	})
 }
 
 func TestOnlySuccessIsForGood(t *testing.T) {
@@ -244,7 +283,7 @@ func TestFailedTokenRequestIsNotUntracked(t *testing.T) {
 		untracked    bool
 	}{{"POST", "/token", false}, {"POST", "/token", true}, {"DELETE", "/hold", true}, {"POST", "/token", true}} {
 		_, _ = fetch(ctx, client, step.method, acmeURL+step.path, "")
-		if op.Outcome() != payonce.Unknown || errors.Is(op.Err(), payonce.ErrUntracked) != step.untracked {
+		if e := checked[page](t, payonce.Unknown, nil, op.Err()); errors.Is(e, payonce.ErrUntracked) != step.untracked || e.MayHaveExecuted != step.untracked {
 			t.Errorf("after step %d: %v", i, op.Err())
 		}
 	}

@@ -52,7 +52,11 @@ func (c *call) step(ctx context.Context, h history) (any, error) {
 		return c.replay(paid)
 	}
 	earlier, barred := h.last(func(a attempt) bool { return a.failed() && a.fingerprint == c.wanted.fingerprint })
-	barred = barred && earlier.intent.Key() != c.again.Key()
+	// The caller may name that failure, or a later try of the same request that was never executed.
+	_, lifted := h.last(func(a attempt) bool {
+		return a.intent.Key() == c.again.Key() && a.fingerprint == c.wanted.fingerprint && a.number >= earlier.number
+	})
+	barred = barred && !lifted
 
 	current, inDoubt := h.last(attempt.inDoubt)
 	if !inDoubt {

@@ -39,8 +39,8 @@ var (
 // Journal records orders in a database. It is safe for concurrent use, runs
 // nothing in the background and needs no closing.
 type Journal struct {
+	settings
 	store *store
-	lease time.Duration
 
 	payments *Registered[paymentRequest, *payonce.Payment]
 	refunds  *Registered[refundRequest, *payonce.Refund]
@@ -49,22 +49,24 @@ type Journal struct {
 }
 
 // An Option changes a default of [Open].
-type Option func(*Journal)
+type Option func(*settings)
+
+type settings struct{ lease time.Duration }
 
 // WithLease sets how long a call may give no sign of life before other calls
 // take it for crashed and take over. A running call renews its lease, however
 // long it takes. The default is 10 seconds and the least is 100 milliseconds;
 // it should exceed the difference between replicas' clocks.
-func WithLease(d time.Duration) Option { return func(j *Journal) { j.lease = d } }
+func WithLease(d time.Duration) Option { return func(s *settings) { s.lease = d } }
 
 // Open returns the journal kept in db, which is SQLite, PostgreSQL, MySQL or
 // MariaDB, and creates its tables if they are missing. Replicas may all call it
 // at once. Every replica's client must use the same account on the same server.
 // The client may be nil if only operations added with [Register] are used.
 func Open(ctx context.Context, db *sql.DB, client *payonce.Client, options ...Option) (*Journal, error) {
-	j := &Journal{lease: 10 * time.Second}
+	j := &Journal{settings: settings{lease: 10 * time.Second}}
 	for _, option := range options {
-		option(j)
+		option(&j.settings)
 	}
 	if db == nil {
 		return nil, errors.New("journal: db is nil")

@@ -274,6 +274,23 @@ func TestADeclineStandsUntilAnotherCardOrPayAgain(t *testing.T) {
 	})
 }
 
+func TestPayAgainTakesTheFailureLastSeen(t *testing.T) {
+	inEachShop(t, func(t *testing.T, s *shop) {
+		params := order("order", "pm_declined")
+		first := s.unpaid(params, payonce.Declined)
+		s.server.Script(mockserver.Unauthorized)
+		_, err := s.PayAgain(t.Context(), params, first.Intent)
+		wantOutcome(t, err, payonce.NotExecuted)
+		s.sendsNothing(func() { equal(t, "a redelivery's intent", s.unpaid(params, payonce.Declined).Intent, first.Intent) })
+
+		for range 2 {
+			_, again := s.PayAgain(t.Context(), params, payonce.IntentOf(err))
+			wantOutcome(t, again, payonce.Declined)
+			equal(t, "requests sent", s.sent(), 3)
+		}
+	})
+}
+
 func TestAnAbandonedRequestIsNotChargedByARedelivery(t *testing.T) {
 	inEachShop(t, func(t *testing.T, s *shop) {
 		s.leaveInDoubt(order("order", "pm_card"), mockserver.DropBefore)
