@@ -229,8 +229,9 @@ func TestSecondWriteIsRefusedWhileTheFirstIsUnknown(t *testing.T) {
 		_, _ = post(ctx, client, acmeURL+"/customers", "name=Kim")
 		got, err := post(ctx, client, acmeURL+"/charges", "amount=1")
 		if len(s.sent) != sent || errors.Is(op.Err(), payonce.ErrUntracked) {
-			t.Errorf("after a %d, sent %+v: %v", first, s.sent, op.Err())
-		} else if sent == 1 {
+			t.Fatalf("after a %d, sent %+v: %v", first, s.sent, op.Err())
+		}
+		if sent == 1 {
 			wantText(t, checked(t, payonce.Unknown, got, err), "track only the payment")
 		} else if s.sent[1].key == s.sent[0].key || op.Err() != nil {
 			t.Errorf("sent %+v: %v", s.sent, op.Err())
