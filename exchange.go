@@ -72,6 +72,7 @@ type exchange struct {
 	cancel context.CancelCauseFunc
 	// download lets a successful reply stream past the timeout and the size limit.
 	download bool
+	tls      bool
 
 	trace                  httptrace.ClientTrace
 	connsAsked, connsGiven atomic.Int32
@@ -98,7 +99,8 @@ func (x *exchange) do(req *http.Request, body []byte, timeout time.Duration, rea
 		}
 	}()
 
-	req = req.WithContext(httptrace.WithClientTrace(x.ctx, &x.trace))
+	x.tls = req.URL.Scheme == "https"
+	req = req.WithContext(httptrace.WithClientTrace(context.WithValue(x.ctx, exchangeKey{}, x), &x.trace))
 	if body != nil {
 		x.body.reader.Reset(body)
 		if _, plain := x.base.(*http.Transport); plain {
@@ -182,6 +184,11 @@ func (x *exchange) failure(err error) Meaning {
 }
 
 func (x *exchange) connecting() bool { return x.connsAsked.Load() > 0 && x.connsGiven.Load() == 0 }
+
+// served reports whether x has ended, or has a connection for each time that it asked.
+func (x *exchange) served() bool {
+	return x.ctx.Err() != nil || x.connsGiven.Load() >= x.connsAsked.Load()
+}
 
 func isNotTLS(err error) bool {
 	record, ok := errors.AsType[tls.RecordHeaderError](err)

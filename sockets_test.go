@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -305,6 +306,45 @@ func TestPoolSurvivesBurstsAndFailedCalls(t *testing.T) {
 	if conns > 70 { // net/http may drop a connection whose writer is slow to finish
 		t.Errorf("three bursts of 64 used %d connections", conns)
 	}
+}
+
+func TestPoolBoundsHandshakesAndNotCalls(t *testing.T) {
+	const calls = payonce.MaxHandshakes + 30
+	var together sync.WaitGroup
+	srv := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			together.Done()
+			together.Wait()
+			_, _ = io.WriteString(w, paidBody)
+		}
+	}))
+	// No hello is answered until the bound is reached, so a pool without one runs far past it.
+	var waiting atomic.Int64
+	full := make(chan struct{})
+	reached := sync.OnceFunc(func() { close(full) })
+	srv.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		if waiting.Add(1) >= payonce.MaxHandshakes {
+			reached()
+		}
+		<-full
+		return nil, nil
+	}}
+	srv.Config.ErrorLog = log.New(io.Discard, "", 0)
+	srv.StartTLS()
+	defer srv.Close()
+
+	client := clientOf(t, srv, payonce.RetryPolicy{AttemptTimeout: time.Minute, MaxElapsed: time.Minute})
+	var dialled atomic.Int64
+	pool := payonce.PoolOf(client)
+	dial := pool.DialContext
+	pool.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := dial(ctx, network, addr)
+		if err == nil && dialled.Add(1) > payonce.MaxHandshakes && waiting.Load() < payonce.MaxHandshakes {
+			t.Error("dialled past the bound before any hello was answered")
+		}
+		return conn, err
+	}
+	burst(t, client, calls, &together)
 }
 
 func TestHostileRepliesAreRefusedInBoundedMemory(t *testing.T) {
