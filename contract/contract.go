@@ -7,6 +7,7 @@
 package contract
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,6 +60,14 @@ func failed(format string, args ...any) error {
 
 func notOffered(format string, args ...any) error {
 	return &finding{NotOffered, fmt.Sprintf(format, args...)}
+}
+
+// worst returns the first finding among errs, or else the first error.
+func worst(errs ...error) error {
+	if f, ok := errors.AsType[*finding](errors.Join(errs...)); ok {
+		return f
+	}
+	return cmp.Or(errs...)
 }
 
 func (c *checker) judge(ctx context.Context, r rule) Result {

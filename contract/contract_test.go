@@ -66,6 +66,10 @@ func TestSoundServersPass(t *testing.T) {
 		"full, queues duplicates": {&server{latency: time.Second, queues: true}, nil},
 		"core":                    {&server{latency: time.Second, core: true}, coreLacks},
 		"core, queues duplicates": {&server{latency: time.Second, core: true, queues: true}, coreLacks},
+		"marks no replay":         {&server{latency: time.Second, unmarked: true}, nil},
+		"locks to replay":         {&server{latency: time.Second, unmarked: true, replayLock: time.Millisecond}, nil},
+		"locks to replay, slowly": {&server{latency: time.Second, unmarked: true, replayLock: time.Second}, nil},
+		"core, locks to replay":   {&server{latency: time.Second, core: true, replayLock: time.Second}, coreLacks},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -108,14 +112,23 @@ func TestEachRuleFailsItsBrokenServer(t *testing.T) {
 		{"takes a payment without a key", &server{keyOptional: true}, "missing key", "got payment", true},
 		{"frees the key on a hang-up", &server{onHangUp: freeKey}, "client hangs up", "ran it again", true},
 		{"frees the key on a hang-up, core", &server{core: true, onHangUp: freeKey}, "client hangs up", "ran it again", true},
+		{"unlocks on a hang-up", &server{onHangUp: unlockKey}, "client hangs up", "marked as no replay", true},
+		{"unlocks on a hang-up, unmarked", &server{unmarked: true, onHangUp: unlockKey}, "client hangs up", "a copy of it got 409", true},
 		{"stays locked after a hang-up", &server{onHangUp: leaveLocked}, "client hangs up", "still got 409", true},
 		{"cancels the handler on a hang-up", &server{core: true, onHangUp: storeError}, "client hangs up", "broke off", true},
 		{"shares keys between users", &server{sharesKeys: true}, "separate users", "the same request and key", true},
 		{"shares lookups between users", &server{sharesLookups: true}, "separate users", "a lookup of the key", true},
+		{"looks up the latest payment of any user", &server{findsAnyAccount: "lookup"}, "separate users", "a lookup of the key", true},
+		{"resolves to the latest payment of any user", &server{findsAnyAccount: "resolve"}, "separate users", "a resolve of the key", true},
+		{"unlocks after a failure", &server{unlocksOnFailure: true}, "stored failure", "marked as no replay", true},
+		{"unlocks after a failure, unmarked", &server{unmarked: true, unlocksOnFailure: true}, "stored failure", "a copy of it got 409", true},
 		{"runs again after a failure", &server{freesOnFailure: true}, "stored failure", "ran again", true},
-		{"runs again after a failure, core", &server{core: true, freesOnFailure: true}, "stored failure", "freed the key", true},
+		{"runs again after a failure, core", &server{core: true, freesOnFailure: true}, "stored failure", "ran again", true},
+		{"runs again after a failure, core, queues", &server{core: true, queues: true, freesOnFailure: true}, "stored failure", "freed the key", true},
 		{"never renews its lock", &server{lockLasts: 30 * time.Second}, "slow charge", "charged twice", true},
 		{"denies a used key", &server{lookupForgets: true}, "lookup", "key_unknown", true},
+		{"calls a running key abandoned", &server{abandonsRunning: "lookup"}, "lookup", "during the slow charge got 410", true},
+		{"abandons a running key", &server{abandonsRunning: "resolve"}, "resolve", "during the slow charge got 410", true},
 		{"pays an abandoned key", &server{resolveIsNoBlock: true}, "resolve", "late request", true},
 	}
 	covered := map[string]bool{}
@@ -149,6 +162,21 @@ func TestEachRuleFailsItsBrokenServer(t *testing.T) {
 		if !covered[r.Rule] {
 			t.Errorf("no broken server for %q", r.Rule)
 		}
+	}
+}
+
+// These servers run keys twice in a way that no reply shows.
+func TestAnUnseenRerunIsNotDenied(t *testing.T) {
+	for name, srv := range map[string]*server{
+		"client hangs up": {latency: time.Second, unmarked: true, replayLock: time.Second, onHangUp: unlockKey},
+		"stored failure":  {latency: time.Second, unmarked: true, replayLock: time.Second, unlocksOnFailure: true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			got := result(t, check(t, serveInMemory(t, srv.handler())), name)
+			if !strings.Contains(got.Evidence, "a second run is not ruled out") {
+				t.Errorf("%+v", got)
+			}
+		})
 	}
 }
 
@@ -311,6 +339,23 @@ func TestServerTextIsMaskedAndHarmless(t *testing.T) {
 			t.Error(text)
 		}
 	})
+}
+
+func TestAShortSecretIsMaskedAsAWholeWord(t *testing.T) {
+	for _, tc := range []struct{ apiKey, text, want string }{
+		{"k", "idempotency key ok: Bearer k, k", "idempotency key ok: Bearer ***, ***"},
+		{"k=", "Bearer k= or k=", "Bearer *** or ***"},
+		{"sk_bob", "Bearer%20sk_bob1", "Bearer%20***1"},
+		{"(k\xff\xfe", "Bearer (k\xff\xfe.", "Bearer ***."},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := serveInMemory(t, answering(400, tc.text))
+			cfg.APIKey, cfg.OtherAPIKey = tc.apiKey, ""
+			if got := check(t, cfg).Results[0].Evidence; !strings.Contains(got, tc.want) {
+				t.Errorf("want %q in %s", tc.want, got)
+			}
+		})
+	}
 }
 
 func TestBadConfigNamesTheField(t *testing.T) {

@@ -143,6 +143,8 @@ func (c *checker) slowCharge(ctx context.Context) (string, error) {
 		defer finish()
 		first.reply, first.err = c.send(ctx, r)
 	}()
+	watched := make(chan keyAnswers)
+	go func() { watched <- c.watchKey(charging, r.key) }()
 	var repeats []answer
 	var lastAdmitted time.Duration
 	for pause := firstPause; sleep(charging, pause) == nil; pause = min(2*pause, maxPause) {
@@ -157,6 +159,10 @@ func (c *checker) slowCharge(ctx context.Context) (string, error) {
 		}
 	}
 	<-done
+	if seen := <-watched; first.paid() {
+		seen.payment = first.reply
+		c.midCharge = seen
+	}
 	if first.err != nil {
 		return "", first.err
 	}
@@ -220,13 +226,13 @@ func (c *checker) hangUpAfter(ctx context.Context, r request, delay time.Duratio
 }
 
 // afterHangUp has never seen the first reply, so a plain repeat could not tell a
-// replay from a second charge. Another amount under the key can: it is paid only
-// if the server has let the key go.
+// replay from a second charge. Another amount under the key is paid only if the
+// server has let the key go; its refusal shows no more than a kept fingerprint.
 func (c *checker) afterHangUp(ctx context.Context, r request, wasRunning bool, when string) (string, error) {
 	when = "the client hung up " + when
 	forgotten := func(got reply) error {
 		if wasRunning {
-			return failed("%s; the server let the key go, and ran it again to make %v", when, got)
+			return failed("%s; the server let the key go, and ran it again to make %v%s", when, got, got.origin())
 		}
 		return fmt.Errorf("%s, and the key then made a new %v: the server either never began the first request or let its key go", when, got)
 	}
@@ -237,7 +243,7 @@ func (c *checker) afterHangUp(ctx context.Context, r request, wasRunning bool, w
 	}
 	// Watch until well after the first request should have ended.
 	const looks = 10
-	held := false
+	remembered := false
 	for range looks {
 		if err := sleep(ctx, max(2*c.latency/looks, time.Millisecond)); err != nil {
 			return "", err
@@ -249,19 +255,20 @@ func (c *checker) afterHangUp(ctx context.Context, r request, wasRunning bool, w
 		if got.paid() && got.Amount != r.amount {
 			return "", forgotten(got)
 		}
-		held = got.paid() || got.refused() || got.running()
+		remembered = got.paid() || got.refused() || got.running()
 	}
-	got, err := c.ask(ctx, r, c.cfg.Timeout)
+	got, err := c.repeatAsPair(ctx, r)
 	if err == nil && got.status == http.StatusInternalServerError {
 		got, err = c.ask(ctx, r, c.cfg.Timeout) // A second 500 is a stored one.
 	}
 	switch {
 	case err != nil:
 		return "", err
-	case got.paid() && got.replayed == "false":
+	case got.paid() && (got.replayed == "false" || got.heldKey > 0):
 		return "", forgotten(got)
-	case got.paid() && held:
-		return fmt.Sprintf("%s; the key stayed held, and a repeat got %v", when, got), c.replays(ctx, r, got, "a later repeat")
+	case got.paid() && remembered:
+		return fmt.Sprintf("%s; another amount made no payment, and a repeat got %v%s", when, got, got.origin()),
+			c.replays(ctx, r, got, "a later repeat")
 	case got.running():
 		return "", failed("%s, and %v later the key still got %v", when, c.cfg.Timeout, got)
 	case got.status == http.StatusInternalServerError:

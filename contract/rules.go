@@ -209,23 +209,23 @@ func (c *checker) separateUsers(ctx context.Context) (string, error) {
 	}
 	theirs := mine
 	theirs.apiKey = c.cfg.OtherAPIKey
+	// hides sends r with an API key that must not be shown the payment.
+	hides := func(payment reply, apiKey string, r request, what string) (reply, error) {
+		r.apiKey = apiKey
+		got, err := c.repeat(ctx, r)
+		if err == nil && got.status/100 == 2 && got.ID == payment.ID {
+			err = failed("with %s, one user got the other's %v (or both API keys belong to one account)", what, payment)
+		}
+		return got, err
+	}
+	// The second user looks before paying: a payment of their own could cover up a leak.
+	lookup, resolve := c.lookupOf(mine.key), c.resolveOf(mine.key)
 	read := request{method: http.MethodGet, path: "/payments/" + url.PathEscape(first.ID)}
-	var got reply
-	for _, step := range []struct {
-		what string
-		request
-	}{{"the same request and key", theirs}, {"a lookup of the key", c.lookupOf(mine.key)}, {"a read of the id", read}} {
-		step.apiKey = c.cfg.OtherAPIKey
-		seen, err := c.repeat(ctx, step.request)
-		if err != nil {
-			return "", err
-		}
-		if seen.status/100 == 2 && seen.ID == first.ID {
-			return "", failed("with %s, the second user got the first user's %v (or both API keys belong to one account)", step.what, first)
-		}
-		if step.key != "" {
-			got = seen
-		}
+	_, lookupErr := hides(first, theirs.apiKey, lookup, "a lookup of the key")
+	_, readErr := hides(first, theirs.apiKey, read, "a read of the id")
+	got, err := hides(first, theirs.apiKey, theirs, "the same request and key")
+	if err := worst(err, lookupErr, readErr); err != nil {
+		return "", err
 	}
 	if !got.paid() {
 		// A key of their own shows whether the second user can pay at all.
@@ -238,8 +238,11 @@ func (c *checker) separateUsers(ctx context.Context) (string, error) {
 		}
 		return "", fmt.Errorf("under the first user's key, the second user got %v", got)
 	}
+	_, lookupErr = hides(got, mine.apiKey, lookup, "a lookup of the key")
+	_, mineErr := hides(got, mine.apiKey, resolve, "a resolve of the key")
+	_, theirsErr := hides(first, theirs.apiKey, resolve, "a resolve of the key")
 	return fmt.Sprintf("under one key, the first user got %v and the second %v", first, got),
-		c.replays(ctx, mine, first, "the first user's repeat after the second user's request")
+		worst(lookupErr, mineErr, theirsErr, c.replays(ctx, mine, first, "the first user's repeat after the second user's request"))
 }
 
 // storedFailure cannot tell a replayed error from a fresh one by its text, so it
@@ -258,14 +261,17 @@ func (c *checker) storedFailure(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("the failing payment method got %v, which is neither a decline nor a 500", first)
 	}
 	again, err := c.repeat(ctx, bad)
+	if err == nil && again.status == first.status && again.ID == first.ID && again.replayed == "" {
+		again, err = c.repeatAsPair(ctx, bad)
+	}
 	if err != nil {
 		return "", err
 	}
 	switch {
 	case again.running():
 		return "", failed("the key failed with %v, but a repeat kept getting %v", first, again)
-	case again.paid() || again.replayed == "false" || (again.status == first.status && again.ID != first.ID):
-		return "", failed("the handler ran again: the key failed with %v, and a repeat got %v", first, again)
+	case again.paid() || again.replayed == "false" || (again.status == first.status && (again.ID != first.ID || again.heldKey > 0)):
+		return "", failed("the handler ran again: the key failed with %v, and a repeat got %v%s", first, again, again.origin())
 	case again.status != first.status:
 		return "", fmt.Errorf("the key failed with %v, but a repeat got %v", first, again)
 	case !c.refusesReuse:
@@ -281,5 +287,6 @@ func (c *checker) storedFailure(ctx context.Context) (string, error) {
 	case other.status != first.status && !other.refused() && !other.running():
 		return "", fmt.Errorf("the key failed with %v, and with a good payment method got %v", first, other)
 	}
-	return fmt.Sprintf("the key failed with %v, repeated that, and made no payment with a good payment method", first), nil
+	return fmt.Sprintf("the key failed with %v, made no payment with a good payment method, and gave a repeat the same status%s",
+		first, again.origin()), nil
 }

@@ -19,9 +19,11 @@ import (
 // It shares no code with the mock, so that each is a check on the other.
 type server struct {
 	// Ways to keep the contract.
-	core    bool          // no codes, replay marks, fingerprints or key routes
-	queues  bool          // a duplicate waits for the first request instead of getting 409
-	latency time.Duration // of a charge
+	core       bool          // no codes, replay marks, fingerprints or key routes
+	queues     bool          // a duplicate waits for the first request instead of getting 409
+	unmarked   bool          // no replay marks
+	latency    time.Duration // of a charge
+	replayLock time.Duration // for which a replay holds the key, so that others get 409
 
 	// Ways to break it.
 	keysOnBody       bool
@@ -42,10 +44,14 @@ type server struct {
 	lockLasts        time.Duration
 	lookupForgets    bool
 	resolveIsNoBlock bool
+	findsAnyAccount  string // this key route, "lookup" or "resolve", gives the key's latest record
+	abandonsRunning  string // this key route answers 410 for a running key
+	unlocksOnFailure bool   // but keeps the fingerprint
 
 	mu      sync.Mutex
 	records map[string]*record
-	charges []string // the account and key of each
+	latest  map[string]*record // by key alone
+	charges []string           // the account and key of each
 }
 
 type record struct {
@@ -55,6 +61,8 @@ type record struct {
 	done    chan struct{}
 	status  int // zero while running
 	reply   map[string]any
+
+	unlocked, replaying bool
 }
 
 type params struct {
@@ -64,6 +72,7 @@ type params struct {
 }
 
 func freeKey(s *server, scoped string, _ *record) { delete(s.records, scoped) }
+func unlockKey(_ *server, _ string, rec *record)  { rec.unlocked = true }
 func leaveLocked(*server, string, *record)        {}
 func storeError(_ *server, _ string, rec *record) {
 	rec.status, rec.reply = 500, map[string]any{"error": "context canceled"}
@@ -86,7 +95,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		status, reply = s.create(w, r, account, string(raw))
 	case isKeyRoute && !s.core:
 		key, resolve := strings.CutSuffix(key, "/resolve")
-		status, reply = s.find(account+key, resolve)
+		status, reply = s.find(account, key, resolve)
 		reply["idempotencyKey"] = key
 	default:
 		status, reply = s.refusal(404, "not_found")
@@ -104,9 +113,18 @@ func (s *server) refusal(status int, code string) (int, map[string]any) {
 	return status, map[string]any{"error": code, "code": code}
 }
 
-func (s *server) find(scoped string, resolve bool) (int, map[string]any) {
+func (s *server) find(account, key string, resolve bool) (int, map[string]any) {
+	scoped, route := account+key, "lookup"
+	if resolve {
+		route = "resolve"
+	}
 	rec := s.records[scoped]
+	if s.findsAnyAccount == route {
+		rec = s.latest[key]
+	}
 	switch {
+	case rec != nil && rec.status == 0 && s.abandonsRunning == route:
+		return s.refusal(410, "abandoned")
 	case rec != nil && rec.status == 0:
 		return s.refusal(409, "processing")
 	case rec != nil && (resolve || !s.lookupForgets):
@@ -147,7 +165,8 @@ func (s *server) create(w http.ResponseWriter, r *http.Request, account, body st
 		scoped += fmt.Sprint(strings.HasPrefix(body, `{"amount"`))
 	}
 	rec := s.records[scoped]
-	if rec != nil && (rec.status != 0 || s.lockLasts == 0 || time.Since(rec.started) < s.lockLasts) {
+	rerun := rec != nil && rec.unlocked && rec.params == p
+	if rec != nil && !rerun && (rec.status != 0 || s.lockLasts == 0 || time.Since(rec.started) < s.lockLasts) {
 		return s.repeat(w, rec, p, body)
 	}
 	if s.claimGap > 0 {
@@ -155,7 +174,7 @@ func (s *server) create(w http.ResponseWriter, r *http.Request, account, body st
 	}
 	rec = &record{body: body, params: p, started: time.Now(), done: make(chan struct{})}
 	defer close(rec.done)
-	s.records[scoped] = rec
+	s.records[scoped], s.latest[key] = rec, rec
 	status, reply := s.charge(account+key, p)
 	var hungUp <-chan struct{}
 	if s.onHangUp != nil {
@@ -177,6 +196,7 @@ func (s *server) create(w http.ResponseWriter, r *http.Request, account, body st
 		return status, reply
 	}
 	rec.status, rec.reply = status, reply
+	rec.unlocked = s.unlocksOnFailure && status != 200
 	if s.forgets || (s.freesOnFailure && status != 200) {
 		delete(s.records, scoped)
 	}
@@ -215,21 +235,25 @@ func (s *server) repeat(w http.ResponseWriter, rec *record, p params, body strin
 		return s.refusal(422, "key_reused")
 	case rec.status == 0 && s.refusesRunning:
 		return s.refusal(400, "invalid_request")
-	case rec.status == 0:
+	case rec.status == 0 || rec.replaying:
 		return s.refusal(409, "processing")
+	case s.replayLock > 0:
+		rec.replaying = true
+		s.unlocked(func() { time.Sleep(s.replayLock) })
+		rec.replaying = false
 	}
 	s.mark(w, true)
 	return rec.status, rec.reply
 }
 
 func (s *server) mark(w http.ResponseWriter, replayed bool) {
-	if !s.core {
+	if !s.core && !s.unmarked {
 		w.Header().Set("Idempotent-Replayed", fmt.Sprint(replayed))
 	}
 }
 
 func (s *server) handler() http.Handler {
-	s.records = map[string]*record{}
+	s.records, s.latest = map[string]*record{}, map[string]*record{}
 	return s
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,13 +32,14 @@ const (
 type checker struct {
 	cfg       Config
 	transport *http.Transport
-	mask      *strings.Replacer
+	secrets   *regexp.Regexp
 
 	unfounded    error         // why no further rule can be tried
 	first        request       // the first payment, which later rules refer to,
 	firstReply   reply         // and its answer
 	latency      time.Duration // of the quickest new payment
 	refusesReuse bool          // a changed amount under a used key makes no payment
+	midCharge    keyAnswers    // about the slow payment, if it succeeded
 
 	mu       sync.Mutex
 	payments []string
@@ -58,16 +60,30 @@ func newChecker(cfg Config) *checker {
 		transport.TLSClientConfig.NextProtos = nil
 	}
 
-	secrets := []string{cfg.APIKey, cfg.OtherAPIKey, cfg.PaymentMethod, cfg.FailingPaymentMethod, cfg.SlowPaymentMethod}
+	secrets := secretsPattern(cfg.APIKey, cfg.OtherAPIKey, cfg.PaymentMethod, cfg.FailingPaymentMethod, cfg.SlowPaymentMethod)
+	return &checker{cfg: cfg, transport: transport, secrets: secrets, latency: cfg.Timeout, payments: []string{}}
+}
+
+var shortWord = regexp.MustCompile(`^\w{1,5}$`)
+
+// secretsPattern matches a secret anywhere, except that a short one must stand
+// as a whole word: it is bound to occur inside others.
+func secretsPattern(secrets ...string) *regexp.Regexp {
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // One may start with another.
-	var pairs []string
+	var patterns []string
 	for _, secret := range secrets {
-		if secret != "" {
-			pairs = append(pairs, secret, "***")
+		switch {
+		case shortWord.MatchString(secret):
+			patterns = append(patterns, `\b`+secret+`\b`)
+		case secret != "":
+			// Going through runes reads invalid UTF-8 as regexp does.
+			patterns = append(patterns, regexp.QuoteMeta(string([]rune(secret))))
 		}
 	}
-	return &checker{cfg: cfg, transport: transport, mask: strings.NewReplacer(pairs...), latency: cfg.Timeout, payments: []string{}}
+	return regexp.MustCompile(strings.Join(patterns, "|"))
 }
+
+func (c *checker) mask(text string) string { return c.secrets.ReplaceAllLiteralString(text, "***") }
 
 // A request is one call to the server. Probes copy one and change a field.
 type request struct {
@@ -119,7 +135,8 @@ type reply struct {
 	status     int
 	replayed   string // the Idempotent-Replayed header
 	retryAfter time.Duration
-	text       string // the start of the body, masked and quoted
+	text       string        // the start of the body, masked and quoted
+	heldKey    time.Duration // how long the request was seen to run; see repeatAsPair
 	replyBody
 }
 
@@ -182,7 +199,7 @@ func (c *checker) send(ctx context.Context, r request) (reply, error) {
 	if err != nil {
 		// The text of a protocol error quotes what the server sent.
 		cause := cmp.Or(context.Cause(ctx), err).Error()
-		return reply{}, fmt.Errorf("no answer to %s %s: %s", r.method, r.path, quote(c.mask.Replace(cause)))
+		return reply{}, fmt.Errorf("no answer to %s %s: %s", r.method, r.path, quote(c.mask(cause)))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -223,7 +240,7 @@ func (c *checker) exchange(ctx context.Context, r request) (reply, error) {
 	got := reply{
 		status:   resp.StatusCode,
 		replayed: strings.ToLower(resp.Header.Get("Idempotent-Replayed")),
-		text:     quote(c.mask.Replace(strings.TrimSpace(string(body)))),
+		text:     quote(c.mask(strings.TrimSpace(string(body)))),
 	}
 	if seconds, err := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 32); err == nil {
 		got.retryAfter = time.Duration(seconds) * time.Second
