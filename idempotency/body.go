@@ -44,13 +44,22 @@ func (m *Middleware) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *
 		return refuse(http.StatusRequestTimeout, "request_timeout", fmt.Sprintf("the request body did not arrive within %v", m.cfg.BodyTimeout))
 	case err != nil:
 		return refuse(http.StatusBadRequest, "invalid_request", "the request body was cut short")
-	case len(body) == 0 && r.ContentLength > 0:
+	case len(body) == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0):
 		// All payloads would look the same, and a changed one would get the old reply.
 		return nil, problem(http.StatusInternalServerError, "misconfigured", "the server read the request body before its idempotency middleware could")
+	case len(body) == 0 && r.ContentLength < 0:
+		return nil, problem(http.StatusLengthRequired, "length_required", "an empty body needs Content-Length: 0; if this one was not empty, the server read it before its idempotency middleware could")
 	case nestedTooDeeply(body):
 		return nil, problem(http.StatusBadRequest, "invalid_request", fmt.Sprintf("the request's JSON is nested more than %d levels deep", maxJSONDepth))
 	}
 	return body, nil
+}
+
+// withBody returns a copy of r that reads body from its start.
+func withBody(r *http.Request, body []byte) *http.Request {
+	fresh := *r
+	fresh.Body = io.NopCloser(bytes.NewReader(body))
+	return &fresh
 }
 
 // readWithin reads to the end, or interrupts the read after timeout. A

@@ -32,7 +32,8 @@ type Config struct {
 
 	// ShouldStore reports whether a reply with this status is stored. If not,
 	// the key is freed and a repeat runs the handler again. By default every
-	// reply is stored, since a handler can fail after it has charged.
+	// reply is stored, since a handler can fail after it has charged. It is
+	// not asked about a panic, which is always stored.
 	ShouldStore func(status int) bool
 
 	// Fingerprint returns what must be equal for two requests to count as the

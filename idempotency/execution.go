@@ -1,6 +1,7 @@
 package idempotency
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -97,17 +98,10 @@ func (x *execution) run(w http.ResponseWriter, r *http.Request, next http.Handle
 		if cfg.Resumable {
 			x.write(ctx, x.endLease)
 		}
-	case returned && x.nothingHappened.Load(), !out.overflowed && !cfg.ShouldStore(reply.Status):
+	case returned && x.nothingHappened.Load(), returned && !out.overflowed && !cfg.ShouldStore(reply.Status):
 		x.write(ctx, x.release)
 	default:
-		stored, other := x.finish(ctx, reply)
-		if other.State != Absent && !out.overflowed {
-			x.answerFrom(ctx, w, other)
-			return
-		}
-		if stored {
-			replayed = "false"
-		}
+		reply, replayed = x.finish(ctx, reply)
 	}
 	if !out.overflowed {
 		reply.send(w, replayed)
@@ -141,27 +135,35 @@ func (x *execution) callHandler(w *recorder, r *http.Request, next http.Handler)
 	return true
 }
 
-// finish stores a reply. If another request has taken the key, it returns that one's record.
-func (x *execution) finish(ctx context.Context, reply *Reply) (stored bool, other Record) {
+// finish stores a reply, and returns what to send and its Idempotent-Replayed.
+// If another request has taken the key, that one's answer says nothing of what
+// this run did, so the client gets it only where the two agree.
+func (x *execution) finish(ctx context.Context, reply *Reply) (_ *Reply, replayed string) {
 	cfg, encoded := &x.m.cfg, reply.encode()
-	var accepted atomic.Bool
+	var other *Record // not to be read once the write has gone to the background
 	answered := x.write(ctx, func(ctx context.Context) error {
-		ok, err := cfg.Store.Finish(ctx, x.claim, encoded, cfg.Retention)
-		accepted.Store(ok)
-		return err
-	})
-	if !answered || accepted.Load() {
-		return answered, Record{}
-	}
-	other = Record{State: Running, Fingerprint: x.claim.Fingerprint} // unless the store says more, have the client ask again
-	_ = x.call(ctx, func(ctx context.Context) error {
-		rec, err := cfg.Store.Get(ctx, x.claim.ID)
-		if err == nil {
-			other = rec
+		if ok, err := cfg.Store.Finish(ctx, x.claim, encoded, cfg.Retention); ok || err != nil {
+			return err
 		}
-		return err
+		rec, _ := cfg.Store.Get(ctx, x.claim.ID) // a record that cannot be read agrees with nothing
+		if other = &rec; !bytes.Equal(rec.Reply, encoded) {
+			x.m.logError(ctx, x.key, "a reply was discarded, because the key was settled or taken by another request", slog.Int("status", reply.Status))
+		}
+		return nil
 	})
-	return false, other
+	if !answered {
+		return reply, ""
+	}
+	if other == nil {
+		return reply, "false"
+	}
+	if stored, err := decodeReply(other.Reply); err == nil && stored.Status == reply.Status && other.Fingerprint == x.claim.Fingerprint {
+		return stored, "true"
+	}
+	if reply.Status < http.StatusBadRequest {
+		return reply, ""
+	}
+	return outcomeUnknown("another request took over this key, and either may have taken effect"), ""
 }
 
 // renew extends the lease, or restores a record that the store has lost.

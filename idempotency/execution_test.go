@@ -136,24 +136,98 @@ func TestALateOwner(t *testing.T) {
 			(<-late).want(200, replayed, "run 1")
 			s.post().want(200, replayed, "run 1")
 		},
-		"defers to a running successor": func(t *testing.T, cfg idempotency.Config) {
+		"does not leave its success to a running successor": func(t *testing.T, cfg idempotency.Config) {
 			cfg.Resumable = true
 			late := cutOff(t, cfg)
 			successor := newService(t, cfg, takes(time.Hour, "successor")).start()
-			(<-late).want(409, unstored, "processing")
+			(<-late).want(200, unstored, "late")
 			(<-successor).want(200, first, "successor")
 		},
 		"cannot overwrite a settlement": func(t *testing.T, cfg idempotency.Config) {
 			late := cutOff(t, cfg)
-			if err := newService(t, cfg, nil).Settle(t.Context(), key, &idempotency.Reply{Status: 202}); err != nil {
+			if err := newService(t, cfg, nil).Settle(t.Context(), key, &idempotency.Reply{Status: 410}); err != nil {
 				t.Error(err)
 			}
-			(<-late).want(202, replayed, "")
+			(<-late).want(200, unstored, "late")
+			newService(t, cfg, nil).post().want(410, replayed, "")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { test(t, idempotency.Config{Store: &idempotency.MemoryStore{}}) })
 		})
+	}
+}
+
+// lose drops the key's unfinished record, as a flush does.
+func lose(ctx context.Context, store idempotency.Store) {
+	rec, _ := store.Get(ctx, key.ID())
+	_, _ = store.Release(ctx, idempotency.Claim{ID: key.ID(), Owner: rec.Owner})
+}
+
+func TestAnotherRunsRefusalNeverReachesTheOwner(t *testing.T) {
+	for name, c := range map[string]struct {
+		own, other, want int
+		body, mark, text string
+		outage           bool
+	}{
+		"charged":                {200, 400, 200, payload, unstored, "own", false},
+		"charged, in an outage":  {200, 400, 200, payload, unstored, "own", true},
+		"another payload":        {200, 200, 200, "another", unstored, "own", false},
+		"failed":                 {502, 400, 500, payload, unstored, "outcome_unknown", false},
+		"refused, other charged": {400, 200, 500, payload, unstored, "outcome_unknown", false},
+		"both declined":          {402, 402, 402, payload, replayed, "other", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var log strings.Builder
+				l := &link{Store: &idempotency.MemoryStore{}}
+				other := newService(t, idempotency.Config{Store: l.Store}, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "other", c.other) })
+				owner := newService(t, idempotency.Config{Store: l, Logger: slog.New(slog.NewTextHandler(&log, nil))}, func(w http.ResponseWriter, r *http.Request) {
+					lose(r.Context(), l)
+					other.post(withBody(c.body)).want(c.other, first, "other")
+					l.down.Store(c.outage)
+					http.Error(w, "own", c.own)
+				})
+				owner.post().want(c.want, c.mark, c.text)
+				l.down.Store(false)
+				time.Sleep(lease)
+				synctest.Wait()
+				other.post(withBody(c.body)).want(c.other, replayed, "other")
+				if !strings.Contains(log.String(), fmt.Sprintf("status=%d scope=alice", c.own)) {
+					t.Errorf("logged %q", &log)
+				}
+			})
+		})
+	}
+}
+
+// overtaken is a store whose record changes just after each read.
+type overtaken struct {
+	idempotency.Store
+	change func()
+}
+
+func (s overtaken) Get(ctx context.Context, id string) (idempotency.Record, error) {
+	defer s.change()
+	return s.Store.Get(ctx, id)
+}
+
+func TestSettleLosesToAnOwnerThatWakes(t *testing.T) {
+	for _, reply := range []*idempotency.Reply{nil, {Status: 410}} {
+		for _, want := range []idempotency.State{idempotency.Running, idempotency.Absent} {
+			store, owner := &idempotency.MemoryStore{}, idempotency.Claim{ID: key.ID(), Owner: "owner"}
+			_, _ = store.Claim(t.Context(), owner)
+			s := newService(t, idempotency.Config{Store: overtaken{store, func() {
+				owner.Lease = year
+				if _, _ = store.Claim(t.Context(), owner); want == idempotency.Absent {
+					lose(t.Context(), store)
+				}
+			}}}, nil)
+			if err := s.Settle(t.Context(), key, reply); !errors.Is(err, idempotency.ErrNotOrphaned) {
+				t.Errorf("settling a key that is %v with %v returned %v", want, reply, err)
+			}
+			s.wantState(want)
+		}
 	}
 }
 
@@ -257,8 +331,7 @@ func TestRenewalRestoresALostRecord(t *testing.T) {
 		s := newService(t, idempotency.Config{Store: store}, takes(time.Minute, "paid"))
 		done := s.start()
 		synctest.Wait()
-		rec, _ := store.Get(t.Context(), key.ID())
-		_, _ = store.Release(t.Context(), idempotency.Claim{ID: key.ID(), Owner: rec.Owner})
+		lose(t.Context(), store)
 		s.wantState(idempotency.Absent)
 		time.Sleep(lease/3 + time.Second)
 		s.post().want(409, unstored, "processing")

@@ -15,12 +15,10 @@
 package idempotency
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"sync/atomic"
@@ -37,6 +35,9 @@ type Middleware struct {
 //
 // The reply of next is held back until it is stored, so it cannot stream or
 // hijack. Its context is not cancelled when the client hangs up.
+//
+// If a request passes through m twice, the outer Wrap holds its key. One that
+// passes through two Middlewares gets 500 misconfigured.
 func (m *Middleware) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.Method {
@@ -54,36 +55,46 @@ func (m *Middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 		next.ServeHTTP(w, r)
 		return
 	}
+	if outer := executionFrom(r.Context()); outer != nil {
+		if value, _ := parseKeyHeader(headers); value == outer.key.Value {
+			m.serveNested(w, r, next, outer)
+			return
+		}
+	}
 	// The body is read first: net/http would otherwise wait for it, without a
 	// time limit, before it sent a refusal.
 	body, refusal := m.readBody(w, r)
 	var key Key
 	if refusal == nil {
-		key, refusal = m.keyOf(r, headers)
+		key, refusal = m.keyOf(withBody(r, body), headers)
 	}
 	if refusal != nil {
 		refusal.send(w, "")
 		return
 	}
 
-	x := &execution{m: m, key: key, claim: Claim{
-		ID:          key.ID(),
-		Fingerprint: digest(m.cfg.Fingerprint(r, body)),
-		Owner:       rand.Text(),
-		Lease:       m.cfg.Lease,
-	}}
-	if m.cfg.Resumable {
-		x.claim.Expiry = max(m.cfg.Retention, 2*m.cfg.Lease)
-	}
-	outer := executionFrom(r.Context())
-	r = r.WithContext(context.WithValue(context.WithoutCancel(r.Context()), executionKey{}, x))
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	if outer != nil && outer.m == m && outer.key == key {
-		// Wrapped twice: the request would wait on its own claim.
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), executionKey{}, outer)))
+	x := &execution{m: m, key: key, claim: m.newClaim(key, digest(m.cfg.Fingerprint(withBody(r, body), body)))}
+	ctx := context.WithValue(context.WithoutCancel(r.Context()), executionKey{}, x)
+	x.serve(w, withBody(r.WithContext(ctx), body), next)
+}
+
+// serveNested makes no second claim, since the outer Wrap would store its passing
+// refusals for good. Another Middleware's store and policy cannot stand in for m's.
+func (m *Middleware) serveNested(w http.ResponseWriter, r *http.Request, next http.Handler, outer *execution) {
+	if outer.m == m {
+		next.ServeHTTP(w, r)
 		return
 	}
-	x.serve(w, r, next)
+	outer.nothingHappened.Store(true)
+	problem(http.StatusInternalServerError, "misconfigured", "the server put this route behind two idempotency middlewares").send(w, "")
+}
+
+func (m *Middleware) newClaim(key Key, fingerprint string) Claim {
+	c := Claim{ID: key.ID(), Fingerprint: fingerprint, Owner: rand.Text(), Lease: m.cfg.Lease}
+	if m.cfg.Resumable {
+		c.Expiry = max(m.cfg.Retention, 2*m.cfg.Lease)
+	}
+	return c
 }
 
 func (m *Middleware) keyOf(r *http.Request, headers []string) (Key, *Reply) {
@@ -126,16 +137,22 @@ func (m *Middleware) Settle(ctx context.Context, key Key, reply *Reply) error {
 			return fmt.Errorf("idempotency: the reply is over Config.MaxReplyBytes (%d)", m.cfg.MaxReplyBytes)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*m.cfg.StoreTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 3*m.cfg.StoreTimeout)
 	defer cancel()
 	rec, err := m.cfg.Store.Get(ctx, key.ID())
 	settled := false
 	if err == nil && rec.State == Orphaned {
-		// Acting as the old owner means that only one of the two can win.
-		c := Claim{ID: key.ID(), Fingerprint: rec.Fingerprint, Owner: rec.Owner}
-		if reply == nil {
+		// Taking the key over fails if its owner has renewed since. With no
+		// lease, the key is still an orphan should the next step fail.
+		c := m.newClaim(key, rec.Fingerprint)
+		c.Resume, c.Lease = true, 0
+		switch rec, err = m.cfg.Store.Claim(ctx, c); {
+		case err != nil || !rec.heldBy(c):
+		case !rec.Resumed: // the key had just been freed
+			_, err = m.cfg.Store.Release(ctx, c)
+		case reply == nil:
 			settled, err = m.cfg.Store.Release(ctx, c)
-		} else {
+		default:
 			settled, err = m.cfg.Store.Finish(ctx, c, encoded, m.cfg.Retention)
 		}
 	}

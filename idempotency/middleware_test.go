@@ -22,6 +22,7 @@ func TestReplayIsExact(t *testing.T) {
 		w.Header()["X-Odd"] = []string{"b", "a\xff"}
 		w.Header().Set("Set-Cookie", "session=secret")
 		w.Header().Set("Idempotent-Replayed", "forged")
+		w.Header().Del("Cache-Control")
 		w.WriteHeader(http.StatusEarlyHints)
 		w.WriteHeader(http.StatusCreated)
 		w.Header().Set("Too-Late", "1")
@@ -32,6 +33,7 @@ func TestReplayIsExact(t *testing.T) {
 	s.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests++
 		w.Header().Set("Request-Id", fmt.Sprint(requests))
+		w.Header().Set("Cache-Control", "public")
 		inner.ServeHTTP(w, r)
 	})
 	const body = "\x00\xff binary"
@@ -108,9 +110,30 @@ func TestRefusalsDoNotUseTheKey(t *testing.T) {
 	s.post(withBody(strings.Repeat("[", 65))).want(400, unstored, "nested")
 	s.post(func(r *http.Request) { r.Body = io.NopCloser(cutShort{}) }).want(400, unstored, "cut short")
 	s.post(func(r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }).want(500, unstored, "read the request body before")
+	s.post(func(r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }, unknownLength).want(411, unstored, "read it before")
+	s.post(withBody("amount=1"), asForm, unknownLength, func(r *http.Request) { _ = r.ParseForm() }).want(500, unstored, "misconfigured")
 	s.wantRuns(0)
+	s.post(withBody(""), withKey("empty")).want(200, first, "run 1")
 	atTheLimits := strings.Repeat("[", 64) + `"\"` + strings.Repeat("[", 68) + `"` + strings.Repeat("]", 64)
-	s.post(withBody(atTheLimits)).want(200, first, "run 1")
+	s.post(withBody(atTheLimits), unknownLength).want(200, first, "run 2")
+}
+
+var asForm = header("Content-Type", "application/x-www-form-urlencoded")
+
+func TestScopeAndFingerprintMayReadTheForm(t *testing.T) {
+	m, err := idempotency.New(idempotency.Config{
+		Store:       &idempotency.MemoryStore{},
+		Scope:       func(r *http.Request) string { return r.FormValue("shop") },
+		Fingerprint: func(r *http.Request, _ []byte) []byte { return []byte(r.FormValue("amount")) },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &service{t: t, Handler: m.Wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, "charged ", r.FormValue("amount"))
+	}))}
+	s.post(asForm, withBody("shop=a&amount=1")).want(200, first, "charged 1")
+	s.post(asForm, withBody("shop=a&amount=2")).want(422, unstored, "key_reused")
 }
 
 type cutShort struct{}
@@ -157,6 +180,13 @@ func TestFailuresAreStored(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNoPolicyFreesTheKeyOfAPanic(t *testing.T) {
+	s := newService(t, idempotency.Config{ShouldStore: func(int) bool { return false }}, func(http.ResponseWriter, *http.Request) { panic("after the charge") })
+	s.post().want(500, first, "outcome_unknown")
+	s.post().want(500, replayed, "outcome_unknown")
+	s.wantRuns(1)
 }
 
 func TestAKeyCanBeFreed(t *testing.T) {
@@ -248,10 +278,22 @@ func TestWrappingTwiceIsHarmless(t *testing.T) {
 		}
 		fmt.Fprint(w, "ran")
 	})
-	s.Handler = s.Wrap(s.Handler)
+	s.Handler = s.Wrap(s.Wrap(http.StripPrefix("/pay", s.Handler)))
 	s.post(withBody("another")).want(200, unstored, "ran")
 	s.post().want(200, first, "ran")
 	s.post().want(200, replayed, "ran")
+}
+
+func TestTwoMiddlewaresAreRefusedAndLeaveTheKeyFree(t *testing.T) {
+	cfg := idempotency.Config{Store: &idempotency.MemoryStore{}}
+	inner := newService(t, cfg, nil)
+	newService(t, cfg, inner.ServeHTTP).post().want(500, unstored, "two idempotency middlewares")
+	inner.post().want(200, first, "run 1")
+
+	// A request that the handler makes under another key is one of its own.
+	newService(t, cfg, func(_ http.ResponseWriter, r *http.Request) {
+		inner.post(func(sub *http.Request) { *sub = *sub.WithContext(r.Context()) }).want(200, replayed, "run 1")
+	}).post(withKey("batch")).want(200, first, "")
 }
 
 func TestConfigErrorsNameTheField(t *testing.T) {

@@ -16,7 +16,7 @@ const replayedHeader = "Idempotent-Replayed"
 // A Reply is an HTTP response as it is stored and replayed.
 type Reply struct {
 	Status int
-	Header http.Header
+	Header http.Header // a name with no values removes what outer middleware set
 	Body   []byte
 }
 
@@ -35,7 +35,9 @@ func outcomeUnknown(message string) *Reply {
 func (r *Reply) send(w http.ResponseWriter, replayed string) {
 	h := w.Header()
 	for name, values := range r.Header {
-		h[name] = slices.Clone(values)
+		if h[name] = slices.Clone(values); len(values) == 0 {
+			delete(h, name)
+		}
 	}
 	delete(h, replayedHeader)
 	if replayed != "" {
@@ -51,13 +53,17 @@ const replyVersion = 1
 var unstoredHeaders = []string{"Connection", "Content-Length", "Date", "Keep-Alive", "Set-Cookie", "Trailer", "Transfer-Encoding"}
 
 // encode returns a version byte and then length-prefixed fields: the status,
-// the body, and a name and a value for each header line.
+// the body, and a name and a value for each header line. A removed header is
+// the value of an empty name.
 func (r *Reply) encode() []byte {
 	b := append(make([]byte, 0, len(r.Body)+128), replyVersion)
 	b = appendField(appendField(b, strconv.Itoa(r.Status)), r.Body)
 	for _, name := range slices.Sorted(maps.Keys(r.Header)) {
-		if slices.Contains(unstoredHeaders, http.CanonicalHeaderKey(name)) {
+		if name == "" || slices.Contains(unstoredHeaders, http.CanonicalHeaderKey(name)) {
 			continue
+		}
+		if len(r.Header[name]) == 0 {
+			b = appendField(appendField(b, ""), name)
 		}
 		for _, value := range r.Header[name] {
 			b = appendField(appendField(b, name), value)
@@ -93,8 +99,11 @@ func decodeReply(b []byte) (*Reply, error) {
 	}
 	r := &Reply{Status: status, Header: http.Header{}, Body: fields[1]}
 	for line := range slices.Chunk(fields[2:], 2) {
-		name := string(line[0])
-		r.Header[name] = append(r.Header[name], string(line[1]))
+		if name, value := string(line[0]), string(line[1]); name == "" {
+			r.Header[value] = nil
+		} else {
+			r.Header[name] = append(r.Header[name], value)
+		}
 	}
 	return r, nil
 }
@@ -126,6 +135,11 @@ func (r *recorder) WriteHeader(status int) {
 	r.reply = Reply{Status: status, Header: http.Header{}}
 	// What outer middleware set, such as a request id, is not the handler's reply.
 	outer := r.client.Header()
+	for name := range outer {
+		if _, kept := r.header[name]; !kept {
+			r.reply.Header[name] = nil
+		}
+	}
 	for name, values := range r.header {
 		if !slices.Equal(values, outer[name]) {
 			r.reply.Header[name] = slices.Clone(values)
