@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -29,8 +30,10 @@ func (a *api) routes(once *idempotency.Middleware) http.Handler {
 	for _, path := range []string{paymentsPath, refundsPath} {
 		mux.Handle("POST "+path, once.Wrap(http.HandlerFunc(a.create)))
 		// These answer from the table, so they stay true whatever the middleware's store has lost.
-		mux.Handle("GET "+path+"/keys/{key}", byKey(path, a.lookup))
-		mux.Handle("POST "+path+"/keys/{key}/resolve", byKey(path, a.resolve))
+		for _, key := range []string{"{key}", "%2F"} { // a wildcard does not match the key "/"
+			mux.Handle("GET "+path+"/keys/"+key, byKey(path, a.lookup))
+			mux.Handle("POST "+path+"/keys/"+key+"/resolve", byKey(path, a.resolve))
+		}
 	}
 	mux.HandleFunc("GET "+paymentsPath+"/{id}", a.getPayment)
 	return mux
@@ -53,6 +56,13 @@ func (a *api) create(w http.ResponseWriter, r *http.Request) {
 		e, err = a.table.byKey(ctx, key.ID())
 	}
 	switch {
+	case errors.Is(err, sql.ErrNoRows): // a refund that hangs on a pending row
+		if blocker, err := a.table.oldestPending(ctx, req.PaymentID); err == nil {
+			a.recoverPending(ctx, blocker, req.PaymentID)
+		}
+		idempotency.NothingHappened(ctx)
+		writeJSON(w, http.StatusServiceUnavailable, problem{Code: "not_executed", Error: "the payment or another refund of it was still pending, so this request was not run"})
+		return
 	case err != nil:
 		idempotency.NothingHappened(ctx)
 		writeUnavailable(w, err, "")
@@ -64,7 +74,7 @@ func (a *api) create(w http.ResponseWriter, r *http.Request) {
 	case inserted && e.status == pending:
 		a.execute(ctx, e, req.PaymentMethod)
 	default:
-		a.recoverIfStale(ctx, e)
+		a.recoverPending(ctx, e, "")
 	}
 	if e.status == pending {
 		idempotency.StillRunning(ctx)
@@ -101,9 +111,11 @@ func (a *api) execute(ctx context.Context, e *entry, paymentMethod string) {
 	a.conclude(ctx, e, result, err)
 }
 
-// recoverIfStale asks the gateway about an entry whose replica has gone silent.
-func (a *api) recoverIfStale(ctx context.Context, e *entry) {
-	if e.status == pending && e.stale {
+// recoverPending asks the gateway about an entry whose replica has gone silent.
+// It need not wait for that if the client has named the entry by id, since an
+// id is given out only once the gateway has answered.
+func (a *api) recoverPending(ctx context.Context, e *entry, namedID string) {
+	if e.status == pending && (e.stale || e.id == namedID) {
 		result, err := a.gateway.resolve(ctx, e.keyID)
 		a.conclude(ctx, e, result, err)
 	}
@@ -124,7 +136,8 @@ func (a *api) conclude(ctx context.Context, e *entry, result status, err error) 
 // byKey serves a route that names one of path's keys.
 func byKey(path string, find func(context.Context, idempotency.Key) (*entry, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		value, err := idempotency.ParseKey(r.PathValue("key"))
+		segment, _ := url.PathUnescape(strings.Split(r.URL.EscapedPath(), "/")[3]) // EscapedPath is always valid
+		value, err := idempotency.ParseKey(segment)
 		if err != nil {
 			writeJSON(w, http.StatusBadRequest, problem{Code: "key_invalid", Error: err.Error()})
 			return
@@ -144,7 +157,7 @@ func byKey(path string, find func(context.Context, idempotency.Key) (*entry, err
 func (a *api) lookup(ctx context.Context, key idempotency.Key) (*entry, error) {
 	e, err := a.table.byKey(ctx, key.ID())
 	if err == nil {
-		a.recoverIfStale(ctx, e)
+		a.recoverPending(ctx, e, "")
 	}
 	return e, err
 }
@@ -167,7 +180,7 @@ func (a *api) getPayment(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		writeUnavailable(w, err, "")
 	default:
-		a.recoverIfStale(r.Context(), e)
+		a.recoverPending(r.Context(), e, e.id)
 		writeDocument(w, e)
 	}
 }

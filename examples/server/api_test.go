@@ -7,6 +7,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -204,6 +205,26 @@ func TestRefundsNeverExceedThePayment(t *testing.T) {
 	wantLedger(t, gateway, map[int64][]status{100: {succeeded}, 30: {succeeded, succeeded, succeeded}, 2: {cardDeclined}})
 }
 
+func TestARowLeftPendingRefusesNoRefund(t *testing.T) {
+	gateway := startGateway(t)
+	s, ctx := openShop(t, gateway.url, time.Minute), t.Context()
+	read, refunded := s.pay(params(1, "pm_card")), s.pay(params(2, "pm_card"))
+	// The payments' results were never recorded, and a dead replica's refund never reached the gateway.
+	execSQL(t, s.databaseURL, `UPDATE payments SET status = 'pending'`)
+	execSQL(t, s.databaseURL, `INSERT INTO payments (key_id, version, id, account, request_hash, status, amount, refund_of, document, created_at)
+		VALUES ('dead', 1, 're_DEAD', 'alice', 'x', 'pending', 1, $1, '{}', now() - interval '1 hour')`, read.ID)
+
+	if got, err := s.alice.GetPayment(ctx, read.ID); err != nil || got.Status != "succeeded" {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	for _, payment := range []*payonce.Payment{read, refunded} {
+		if _, err := s.alice.CreateRefund(ctx, payonce.RefundParams{PaymentID: payment.ID, Amount: payment.Amount}); err != nil {
+			t.Error(err)
+		}
+	}
+	wantLedger(t, gateway, map[int64][]status{1: {succeeded, succeeded}, 2: {succeeded, succeeded}})
+}
+
 func TestBadRequestsAreRefusedForGood(t *testing.T) {
 	gateway := startGateway(t)
 	s := openShop(t, gateway.url, time.Minute)
@@ -218,6 +239,10 @@ func TestBadRequestsAreRefusedForGood(t *testing.T) {
 		text, _ := io.ReadAll(resp.Body)
 		return resp.StatusCode, string(text)
 	}
+	keys501 := `"last":""`
+	for i := range 500 {
+		keys501 += fmt.Sprintf(`,"%d":""`, i)
+	}
 	for _, c := range []struct {
 		path, body, cause string
 		status            int
@@ -229,7 +254,10 @@ func TestBadRequestsAreRefusedForGood(t *testing.T) {
 		{"/payments", `{"amount":1,"currency":"WONS","paymentMethod":"pm_card"}`, "currency", 400},
 		{"/payments", `{"amount":1,"currency":" krw","paymentMethod":" "}`, "paymentMethod", 400},
 		{"/payments", `{"amount":1,"reference":"` + strings.Repeat("x", 256) + `"}`, "reference", 400},
+		{"/payments", `{"amount":1,"metadata":{"k":"` + strings.Repeat("<", 32<<10) + `"}}`, "metadata", 400},
+		{"/payments", `{"amount":1,"metadata":{` + keys501 + `}}`, "metadata", 400},
 		{"/refunds", `{"amount":1}`, "paymentId", 400},
+		{"/refunds", `{"amount":1,"paymentId":"` + strings.Repeat("x", 256) + `"}`, "paymentId", 400},
 		{"/refunds", `{"amount":1,"paymentId":"pay_\u0000"}`, "no such payment", 404},
 	} {
 		key := payonce.NewIntent().Key()

@@ -13,6 +13,9 @@ import (
 const (
 	maxAmount = 1<<53 - 1 // JavaScript clients round above this
 	maxText   = 255
+
+	maxMetadataKeys  = 500
+	maxMetadataBytes = 32 << 10 // of keys and values in all
 )
 
 // A request is the body of POST /payments or POST /refunds.
@@ -39,17 +42,26 @@ func parseRequest(path string, body []byte) (r request, requestHash string, err 
 	r.Currency = strings.ToUpper(strings.TrimSpace(r.Currency))
 	r.PaymentMethod, r.PaymentID = strings.TrimSpace(r.PaymentMethod), strings.TrimSpace(r.PaymentID)
 	normal, _ := json.Marshal(r) // strings and integers always marshal
-	return r, hash(normal), r.validate(path)
+	if err := r.validate(path); err != nil {
+		return request{}, hash(normal), err // so that nothing past a limit reaches the table
+	}
+	return r, hash(normal), nil
 }
 
 func (r request) validate(path string) error {
+	metadataBytes := 0
+	for key, value := range r.Metadata {
+		metadataBytes += len(key) + len(value)
+	}
 	switch {
 	case r.Amount < 1 || r.Amount > maxAmount:
 		return fmt.Errorf("amount must be from 1 to %d", int64(maxAmount))
 	case len(r.Reference) > maxText:
 		return fmt.Errorf("reference must have at most %d bytes", maxText)
-	case path == refundsPath && r.PaymentID == "":
-		return errors.New("paymentId is required")
+	case len(r.Metadata) > maxMetadataKeys || metadataBytes > maxMetadataBytes:
+		return fmt.Errorf("metadata must have at most %d keys, and %d bytes of keys and values", maxMetadataKeys, maxMetadataBytes)
+	case path == refundsPath && (r.PaymentID == "" || len(r.PaymentID) > maxText):
+		return fmt.Errorf("paymentId must have 1 to %d bytes", maxText)
 	case path == refundsPath:
 		return nil
 	case !currencyCode.MatchString(r.Currency):

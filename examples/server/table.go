@@ -61,7 +61,8 @@ type table struct {
 }
 
 // insert commits e unless its key has a row already, and reports whether it
-// did. That is true for at most one call for each key, ever.
+// did. That is true for at most one call for each key, ever. It also leaves out
+// a refund that cannot be judged yet.
 func (t table) insert(ctx context.Context, e *entry) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
@@ -73,7 +74,7 @@ func (t table) insert(ctx context.Context, e *entry) (bool, error) {
 
 	var refundOf sql.NullString
 	if e.status == pending && e.document.RefundID != "" {
-		if err := t.checkRefund(ctx, tx, e); err != nil {
+		if judged, err := t.checkRefund(ctx, tx, e); !judged || err != nil {
 			return false, err
 		}
 		refundOf = sql.NullString{String: e.document.PaymentID, Valid: e.status == pending}
@@ -93,26 +94,33 @@ func (t table) insert(ctx context.Context, e *entry) (bool, error) {
 	return rows == 1, errors.Join(err, tx.Commit())
 }
 
-// checkRefund refuses e unless its payment has that much left. The payment
-// stays locked until tx ends, so that simultaneous refunds take turns.
-func (t table) checkRefund(ctx context.Context, tx *sql.Tx, e *entry) error {
+// checkRefund refuses e unless its payment has that much left. A refusal is for
+// good, so it does not judge e while the answer hangs on a pending row. The
+// payment stays locked until tx ends, so that simultaneous refunds take turns.
+func (t table) checkRefund(ctx context.Context, tx *sql.Tx, e *entry) (judged bool, err error) {
 	payment, err := t.payment(ctx, tx, e.account, e.document.PaymentID, "FOR UPDATE")
 	if errors.Is(err, sql.ErrNoRows) {
 		e.refuse(notFound, "there is no such payment")
-		return nil
+		return true, nil
 	} else if err != nil {
-		return err
+		return false, err
 	}
-	var refunded int64
-	err = tx.QueryRowContext(ctx, `SELECT coalesce(sum(amount), 0) FROM payments WHERE refund_of = $1 AND status IN ('pending', 'succeeded')`,
-		payment.id).Scan(&refunded)
+	var refunded, reserved int64
+	err = tx.QueryRowContext(ctx, `
+		SELECT coalesce(sum(amount) FILTER (WHERE status = 'succeeded'), 0), coalesce(sum(amount) FILTER (WHERE status = 'pending'), 0)
+		FROM payments WHERE refund_of = $1`, payment.id).Scan(&refunded, &reserved)
 	e.document.Currency = payment.document.Currency
-	if left := payment.document.Amount - refunded; payment.status != succeeded {
+	switch left := payment.document.Amount - refunded; {
+	case err != nil || payment.status == pending:
+		return false, err
+	case payment.status != succeeded:
 		e.refuse(invalidRequest, "the payment has not succeeded")
-	} else if e.document.Amount > left {
+	case e.document.Amount > left:
 		e.refuse(invalidRequest, fmt.Sprintf("only %d of the payment is left to refund", left))
+	case e.document.Amount > left-reserved:
+		return false, nil
 	}
-	return err
+	return true, nil
 }
 
 // conclude records the gateway's word on a pending entry.
@@ -130,6 +138,11 @@ type querier interface {
 
 func (t table) byKey(ctx context.Context, keyID string) (*entry, error) {
 	return t.find(ctx, t.db, `key_id = $1`, keyID)
+}
+
+// oldestPending returns the first pending row among a payment and its refunds.
+func (t table) oldestPending(ctx context.Context, id string) (*entry, error) {
+	return t.find(ctx, t.db, `(id = $1 OR refund_of = $1) AND status = 'pending' ORDER BY created_at LIMIT 1`, id)
 }
 
 var paymentID = regexp.MustCompile(`^pay_[A-Z2-7]+$`)
