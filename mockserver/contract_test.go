@@ -237,3 +237,39 @@ func TestConflictOnRepeat(t *testing.T) {
 		wantCharges(t, srv, 1)
 	}, mockserver.ConflictOnRepeat())
 }
+
+func TestAResolvedVerdictOutlastsItsKey(t *testing.T) {
+	inBubble(t, func(t *testing.T, srv *mockserver.Server, c caller) {
+		c.refund("r", 1, "").want(t, 404)
+		c.pay("paid", "order").want(t, 200, "pay_1")
+		c.post("/payments", "declined", paymentBody(1, "pm_declined", "")).want(t, 402)
+		c.post("/payments", "unresolved", paymentBody(1, "pm_declined", "")).want(t, 402)
+		c.resolve("declined").want(t, 402)
+		for range 2 {
+			srv.Advance(25 * time.Hour)
+			c.post("/refunds/keys/r/resolve", "", "").want(t, 404, "not_found")
+			c.refund("r", 1, "").want(t, 404, "not_found")
+			c.pay("declined", "").want(t, 402, "card_declined")
+			c.resolve("declined").want(t, 402, "card_declined")
+		}
+		if stats := srv.Stats(); stats.Charges != 1 || stats.Refunds != 0 {
+			t.Errorf("got %+v, want one charge and no refund", stats)
+		}
+		c.pay("unresolved", "").want(t, 200)
+	})
+}
+
+func TestASlowMethodTakesASecond(t *testing.T) {
+	inBubble(t, func(t *testing.T, srv *mockserver.Server, c caller) {
+		body, start := paymentBody(1, "pm_Slow", "order"), time.Now()
+		first := make(chan answer, 1)
+		go func() { first <- c.post("/payments", "k", body) }()
+		time.Sleep(time.Second / 2)
+		c.post("/payments", "k", body).want(t, 409, "processing")
+		wantCharges(t, srv, 0)
+		if (<-first).want(t, 200); time.Since(start) != time.Second {
+			t.Errorf("it took %v, want 1s", time.Since(start))
+		}
+		wantCharges(t, srv, 1)
+	})
+}

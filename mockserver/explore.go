@@ -17,7 +17,8 @@ type Belief int
 const (
 	// Unsure leaves the order open. It is never wrong.
 	Unsure Belief = iota
-	// Charged says that the order has been paid for.
+	// Charged says that the order has been paid for, and that no request sent so
+	// far refunds it in full.
 	Charged
 	// NotCharged says that the buyer has not paid, and that no request sent so
 	// far can change that.
@@ -82,10 +83,14 @@ func (d Delivery) configure(s *search) {
 }
 
 // Explore runs a checkout under every sequence of up to three faults, and under
-// each fault lasting until the checkout gives up. It fails the test on a second
-// charge, a [Violation], a [Belief] that the ledger contradicts, or a checkout
-// that never pays. The failure shows the shortest such schedule as a timeline,
+// each fault lasting until the checkout gives up. A refused connection counts
+// among the faults. It fails the test on a second charge, a repeated refund, a
+// [Violation], a [Belief] that the ledger contradicts, or a checkout that neither
+// pays nor refunds. The failure shows the shortest such schedule as a timeline,
 // with a go test command that replays it.
+//
+// Background work is watched for 25 hours after the checkout returns, or for one
+// hour under a schedule of several faults.
 //
 // Each schedule runs in a testing/synctest bubble with a new [InMemory] server.
 // setup builds the shop afresh over srv.Client() and returns the checkout of one

@@ -2,6 +2,7 @@ package mockserver_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -195,9 +197,12 @@ func stubborn(n int, wrong func(faults string) bool) setup {
 	return func(_ *testing.T, srv *mockserver.Server) mockserver.Checkout {
 		return func(context.Context) mockserver.Belief {
 			var faults []string
-			for i := range n {
-				callerOf(srv).pay("k", "order")
-				faults = append(faults, string(srv.Requests()[i].Fault))
+			for range n {
+				fault := mockserver.Fault("refused")
+				if !errors.Is(callerOf(srv).pay("k", "order").err, syscall.ECONNREFUSED) {
+					fault = srv.Requests()[srv.Stats().Requests-1].Fault
+				}
+				faults = append(faults, string(fault))
 			}
 			if wrong(strings.Join(faults, ",")) {
 				return mockserver.Belief(9)
@@ -210,7 +215,7 @@ func stubborn(n int, wrong func(faults string) bool) setup {
 func TestExploreTriesEverySequence(t *testing.T) {
 	seen := map[string]bool{}
 	failure, _ := mockserver.Search(t, stubborn(2, func(faults string) bool { seen[faults] = true; return false }))
-	if n := len(mockserver.Faults()) + 1; failure != "" || len(seen) != n*n {
+	if n := len(mockserver.Faults()) + 2; failure != "" || len(seen) != n*n { // with none and refused
 		t.Errorf("two requests met %d sequences of faults, want %d; failure: %s", len(seen), n*n, failure)
 	}
 
@@ -310,8 +315,8 @@ func TestExploreFailsTheTestAndItsCommandReplays(t *testing.T) {
 	}
 
 	test, _, _ := strings.Cut(command[1], "schedule=")
-	output, passed = inChild(t, test+"schedule=once,502")
-	if wantText(t, output, "[fault 502]"); !passed {
+	output, passed = inChild(t, test+"schedule=once,502,refused")
+	if wantText(t, output, "[fault 502]", "a connection is refused"); !passed {
 		t.Errorf("want a schedule that passes, got:\n%s", output)
 	}
 	output, _ = inChild(t, test+"schedule=once,flood")

@@ -29,6 +29,7 @@ type keyRecord struct {
 	guard     http.Handler // of the book that holds it
 	running   bool
 	abandoned bool
+	closed    bool   // a resolve has said that it moved no money, so it never may
 	stored    reply  // the last execution's reply, as repeats get it
 	result    reply  // what really happened; zero if nothing did
 	entryID   string // the money that it moved
@@ -141,14 +142,17 @@ func (c *call) findRecord(keep bool) *keyRecord {
 func (c *call) execute() reply {
 	w, record := c.world, c.record
 	w.mu.Lock()
-	abandoned := record.abandoned // a resolve may have come since openRecord
-	record.running, record.stored = !abandoned, reply{}
+	earlier := *record // a resolve may have come since openRecord
+	record.running, record.stored = !earlier.closed, reply{}
 	w.mu.Unlock()
 
 	var answer, result reply
-	if abandoned {
+	switch {
+	case earlier.abandoned:
 		answer = c.abandonedReply()
-	} else {
+	case earlier.closed: // and expired, or the middleware would have replayed it
+		answer = earlier.result
+	default:
 		answer = c.disturb(func() reply {
 			result = c.backend()
 			return result
@@ -207,8 +211,8 @@ func (c *call) lookUp() reply {
 	resolve := c.route.kind == resolveRoute
 	c.world.mu.Lock()
 	live := c.findRecord(resolve)
-	if resolve && !live.running && live.result.status == 0 {
-		live.abandoned = true
+	if resolve && !live.running && live.entryID == "" {
+		live.closed, live.abandoned = true, live.result.status == 0
 	}
 	record := *live
 	c.world.mu.Unlock()

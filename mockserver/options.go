@@ -24,8 +24,9 @@ type config struct {
 	onRequest        func(Request)
 
 	// Explore sets these.
-	latency   time.Duration               // before each request arrives
-	nextFault func(movesMoney bool) fault // replaces the plan
+	latency    time.Duration     // before each request arrives
+	nextFault  func(*call) fault // replaces the plan
+	refuseDial func() bool
 }
 
 func newConfig(options []Option) config {

@@ -86,6 +86,9 @@ func (c *call) backend() reply {
 	if err := cmp.Or(c.invalid, c.order.validate(c.route.kind)); err != nil {
 		return c.refusal(http.StatusBadRequest, codeInvalidRequest, err.Error())
 	}
+	if strings.Contains(strings.ToLower(c.order.PaymentMethod), "slow") {
+		w.sleepUntil(w.ctx, w.now().Add(time.Second))
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if c.route.kind == refundRoute {

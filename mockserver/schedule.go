@@ -16,6 +16,10 @@ const (
 
 	scheduleMarker = "/schedule="
 	lastingPrefix  = "lasting-"
+
+	// refused turns a connection away with ECONNREFUSED. Only Explore has it, since
+	// a handler cannot refuse a connection.
+	refused Fault = "refused"
 )
 
 // explored is every fault, with durations on both sides of a usual client's
@@ -26,7 +30,7 @@ var explored = func() []fault {
 		StallBefore: 2 * time.Minute, StallAfter: 2 * time.Minute, StallBody: 2 * time.Minute,
 	}
 	var faults []fault
-	for _, name := range Faults() {
+	for _, name := range append(Faults(), refused) {
 		faults = append(faults, fault{name: name, duration: durations[name]})
 	}
 	return faults
@@ -55,12 +59,27 @@ func (s schedule) extensions(last int, withLasting bool) iter.Seq[schedule] {
 			for _, f := range explored {
 				onLookups := f
 				onLookups.lookups = true
-				if !yield(schedule{s.delivery, steps, []fault{f}}) || !yield(schedule{s.delivery, steps, []fault{f, onLookups}}) {
+				if !yield(schedule{s.delivery, steps, []fault{f}}) {
+					return
+				}
+				// A lasting refusal already stops lookups.
+				if f.name != refused && !yield(schedule{s.delivery, steps, []fault{f, onLookups}}) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// faults counts the faults of s, a lasting one as one.
+func (s schedule) faults() int {
+	n := min(len(s.lasting), 1)
+	for _, f := range s.steps {
+		if f.name != "" {
+			n++
+		}
+	}
+	return n
 }
 
 // String returns text that is safe in a regular expression and in single quotes.
@@ -84,6 +103,9 @@ func parseSchedule(text string) (schedule, error) {
 	for _, word := range words[1:] {
 		name, lasting := strings.CutPrefix(word, lastingPrefix)
 		f, err := Fault(name).parse()
+		if Fault(name) == refused {
+			f, err = fault{name: refused}, nil
+		}
 		switch {
 		case err != nil:
 			return s, err

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -48,7 +47,7 @@ func (s *Server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	rw.Header().Set("Request-Id", "req_"+strconv.Itoa(c.logged.Number))
 
 	switch c.fault.name {
-	case DropBefore:
+	case DropBefore, refused: // refused, if its connection was already open
 		w.conclude(c, reply{})
 		resetConnection(rw)
 	case DropAfter:
@@ -126,16 +125,15 @@ func (s *Server) admit(rw http.ResponseWriter, r *http.Request) *call {
 	} {
 		*kept = strings.Clone(*kept)
 	}
+	if s.nextFault != nil && rejected.status == 0 {
+		c.fault = s.nextFault(c) // as it is sent, so that the next dial meets the next fault
+	}
 	time.Sleep(s.latency)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c.world = s.world
-	switch {
-	case rejected.status != 0: // a fault would hide why
-	case s.nextFault != nil:
-		c.fault = s.nextFault(c.logged.MovesMoney)
-	default:
+	if s.nextFault == nil && rejected.status == 0 { // a fault would hide why it was rejected
 		c.fault = s.plan.lane(!c.logged.MovesMoney).next()
 	}
 	c.logged.Fault = c.fault.text()
@@ -261,7 +259,7 @@ func resetConnection(rw http.ResponseWriter) {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
-	if tcp, ok := conn.(*net.TCPConn); ok {
+	if tcp, ok := conn.(interface{ SetLinger(seconds int) error }); ok {
 		_ = tcp.SetLinger(0) // without it the client sees a plain close, which will do
 	}
 	conn.Close()

@@ -7,7 +7,8 @@
 //
 // Every API key is accepted and is an account of its own. A payment method whose
 // name contains "declined" or "insufficient", such as "pm_declined", is declined;
-// any other, such as "pm_card", succeeds.
+// any other, such as "pm_card", succeeds. One whose name contains "slow" takes a
+// second to do either.
 package mockserver
 
 import (
@@ -44,7 +45,7 @@ func New(options ...Option) *Server {
 	s.client = &http.Client{Transport: s.transport}
 	s.world = newWorld(&s.config)
 	if s.inMemory {
-		listener := newPipeListener()
+		listener := newPipeListener(s.refuseDial)
 		s.transport.DialContext = listener.dial
 		s.listen(listener, memoryURL)
 	}

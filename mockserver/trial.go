@@ -3,7 +3,6 @@ package mockserver
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -20,6 +19,13 @@ const (
 	// A lasting fault ends for a checkout that never gives up.
 	maxLastingTime     = 5 * time.Minute
 	maxLastingRequests = 200
+
+	// Background work is watched past a key's usual life under the few schedules of
+	// up to one fault. A shop that polls makes that too slow for the rest.
+	longWatch  = 25 * time.Hour
+	shortWatch = time.Hour
+	// maxBackgroundRequests bounds the search of a shop that polls the server.
+	maxBackgroundRequests = 10
 )
 
 // hangTimeout is the real time after which a schedule is taken to be stuck.
@@ -57,7 +63,7 @@ func (s *search) try(sched schedule) (r result) {
 	synctest.Test(s.t, func(t *testing.T) {
 		tr := &trial{t: t, schedule: sched}
 		tr.srv = New(append(slices.Clone(s.options), InMemory(), func(c *config) {
-			c.latency, c.nextFault = trialLatency, tr.nextFault
+			c.latency, c.nextFault, c.refuseDial = trialLatency, tr.nextFault, tr.refuseDial
 		})...)
 		t.Cleanup(tr.srv.Close)
 		r = tr.run(s.setup)
@@ -79,6 +85,9 @@ type trial struct {
 	lastingOver  bool
 	returns      []verdict // in order of return
 	crash        string
+	events       []event
+	askedToPay   bool
+	refundOf     string // the payment that it last asked to refund
 }
 
 // A verdict is what one delivery believed.
@@ -88,43 +97,78 @@ type verdict struct {
 	time   time.Time
 }
 
-func (tr *trial) nextFault(movesMoney bool) fault {
+func (tr *trial) nextFault(c *call) fault {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	if !tr.armed {
 		return fault{}
 	}
-	if tr.requests++; tr.requests <= len(tr.steps) {
-		return tr.steps[tr.requests-1]
+	tr.askedToPay = tr.askedToPay || c.route.kind == paymentRoute
+	if c.route.kind == refundRoute {
+		tr.refundOf = c.order.PaymentID
 	}
-	if tr.lastingOver || tr.requests > maxLastingRequests {
+	return tr.take(c.logged.MovesMoney)
+}
+
+func (tr *trial) refuseDial() bool {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	if !tr.armed || tr.peek(true).name != refused {
+		return false
+	}
+	tr.take(true)
+	tr.events = append(tr.events, event{time.Now(), "a connection is refused"})
+	return true
+}
+
+// peek returns the fault of the next request. The caller holds tr.mu.
+func (tr *trial) peek(movesMoney bool) fault {
+	if tr.requests < len(tr.steps) {
+		return tr.steps[tr.requests]
+	}
+	if tr.lastingOver || tr.requests >= maxLastingRequests || !tr.lastingSince.IsZero() && time.Since(tr.lastingSince) >= maxLastingTime {
 		return fault{}
 	}
 	for _, f := range tr.lasting {
-		if f.lookups == movesMoney {
-			continue
-		}
-		if tr.lastingSince.IsZero() {
-			tr.lastingSince = time.Now()
-		}
-		if time.Since(tr.lastingSince) < maxLastingTime {
+		if f.lookups != movesMoney {
 			return f
 		}
 	}
 	return fault{}
 }
 
+// take is peek, but uses the fault up.
+func (tr *trial) take(movesMoney bool) fault {
+	f := tr.peek(movesMoney)
+	if tr.requests++; tr.requests > len(tr.steps) && f.name != "" && tr.lastingSince.IsZero() {
+		tr.lastingSince = time.Now()
+	}
+	tr.prepareRefusal()
+	return f
+}
+
+// prepareRefusal makes the next request dial if it is to be refused, by closing
+// connections as a server does when it goes down. The caller holds tr.mu.
+func (tr *trial) prepareRefusal() {
+	tr.srv.http.SetKeepAlivesEnabled(tr.peek(true).name != refused)
+}
+
 func (tr *trial) run(setup func(*testing.T, *Server) Checkout) result {
-	var events []event
 	if tr.delivery == AfterAnotherOrder {
 		<-tr.deliver("another order", setup(tr.t, tr.srv))
-		events = append(events, event{time.Now(), "another order is done"})
+		if tr.srv.Stats().Charges == 0 { // a worker may be about to
+			time.Sleep(shortWatch)
+		}
+		tr.events = append(tr.events, event{time.Now(), "another order is done"})
 	}
+	beforeSetup := tr.srv.Stats()
 	checkout := setup(tr.t, tr.srv)
 	before := tr.srv.Stats()
 	tr.mu.Lock()
 	tr.armed, tr.returns = true, nil
+	tr.prepareRefusal()
 	tr.mu.Unlock()
+	synctest.Wait() // for clients to see their connections close
 
 	switch tr.delivery {
 	case TwiceAtOnce:
@@ -141,15 +185,28 @@ func (tr *trial) run(setup func(*testing.T, *Server) Checkout) result {
 	default:
 		<-tr.deliver("the checkout", checkout)
 	}
-	time.Sleep(2 * trialLatency) // for requests still on their way
+	tr.mu.Lock()
+	reach := tr.requests + maxBackgroundRequests
+	tr.mu.Unlock()
+	if tr.faults() <= 1 {
+		time.Sleep(longWatch)
+	} else {
+		time.Sleep(shortWatch)
+	}
 	tr.srv.Wait()
 
 	tr.mu.Lock()
 	tr.armed = false
-	r := result{requests: tr.requests, log: tr.srv.Requests(), events: events}
+	r := result{requests: min(tr.requests, reach), log: tr.srv.Requests(), events: tr.events}
 	tr.mu.Unlock()
-	charges := slices.DeleteFunc(tr.srv.Charges(), func(e Entry) bool { return e.Request <= before.Requests })
-	for _, e := range charges {
+	fromSetup := func(e Entry) bool { return e.Request <= before.Requests }
+	done := deeds{
+		requests:  slices.DeleteFunc(slices.Clone(r.log), func(r Request) bool { return r.Number <= before.Requests }),
+		charges:   slices.DeleteFunc(tr.srv.Charges(), fromSetup),
+		refunds:   slices.DeleteFunc(tr.srv.Refunds(), fromSetup),
+		setupPaid: before.Charges > beforeSetup.Charges,
+	}
+	for _, e := range done.charges {
 		if e.Time.After(r.arrival(e)) {
 			r.events = append(r.events, event{e.Time, "only now is " + e.ID + " charged"})
 		}
@@ -157,7 +214,7 @@ func (tr *trial) run(setup func(*testing.T, *Server) Checkout) result {
 	for _, v := range tr.returns {
 		r.events = append(r.events, event{v.time, v.who + " returns " + v.belief.String()})
 	}
-	r.problem = tr.judge(r, charges)
+	r.problem = tr.judge(r, done)
 	return r
 }
 
@@ -182,72 +239,4 @@ func (tr *trial) deliver(who string, checkout Checkout) <-chan struct{} {
 		belief = checkout(ctx)
 	}()
 	return done
-}
-
-// judge returns what is wrong with a finished trial, or "".
-func (tr *trial) judge(r result, charges []Entry) string {
-	if tr.crash != "" {
-		return tr.crash
-	}
-	if len(charges) > 1 {
-		return fmt.Sprintf("the order was charged %d times", len(charges))
-	}
-	for _, v := range tr.srv.Violations() {
-		if !tr.srv.expects(v.Kind) {
-			return v.String()
-		}
-	}
-	if len(tr.steps)+len(tr.lasting) == 0 && !slices.ContainsFunc(r.log, Request.triedToPay) {
-		if len(r.log) == 0 {
-			return "the checkout never reached the server: it must use srv.Client() and srv.URL"
-		}
-		return "even without faults, the checkout made no payment that was charged or declined"
-	}
-	for i, v := range tr.returns {
-		switch v.belief {
-		case Unsure:
-		case Charged:
-			if len(charges) == 0 || charges[0].Time.After(v.time) {
-				return v.who + " believed Charged, but the order had not been charged"
-			}
-		case NotCharged:
-			if len(charges) == 0 || tr.refundedInFull(charges[0]) {
-				continue
-			}
-			// Another delivery may yet charge, with a request that it sends later.
-			if sent := r.arrival(charges[0]).Add(-trialLatency); sent.Before(v.time) || i == len(tr.returns)-1 {
-				return v.who + " believed NotCharged, but the order was charged"
-			}
-		default:
-			return v.who + " returned " + v.belief.String()
-		}
-	}
-	return ""
-}
-
-func (tr *trial) refundedInFull(charge Entry) bool {
-	remains := charge.Amount
-	for _, refund := range tr.srv.Refunds() {
-		if refund.PaymentID == charge.ID {
-			if remains -= refund.Amount; remains <= 0 {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// arrival returns when the request that caused e arrived.
-func (r result) arrival(e Entry) time.Time {
-	for _, request := range r.log {
-		if request.Number == e.Request {
-			return request.Time
-		}
-	}
-	return time.Time{}
-}
-
-func (r Request) triedToPay() bool {
-	return r.MovesMoney && (r.Status/100 == 2 || r.Status == http.StatusPaymentRequired ||
-		r.Code == codeCardDeclined || r.Code == codeInsufficientFunds)
 }
