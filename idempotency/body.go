@@ -47,8 +47,6 @@ func (m *Middleware) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *
 	case len(body) == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0):
 		// All payloads would look the same, and a changed one would get the old reply.
 		return nil, problem(http.StatusInternalServerError, "misconfigured", "the server read the request body before its idempotency middleware could")
-	case len(body) == 0 && r.ContentLength < 0:
-		return nil, problem(http.StatusLengthRequired, "length_required", "an empty body needs Content-Length: 0; if this one was not empty, the server read it before its idempotency middleware could")
 	case nestedTooDeeply(body):
 		return nil, problem(http.StatusBadRequest, "invalid_request", fmt.Sprintf("the request's JSON is nested more than %d levels deep", maxJSONDepth))
 	}

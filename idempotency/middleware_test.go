@@ -110,12 +110,12 @@ func TestRefusalsDoNotUseTheKey(t *testing.T) {
 	s.post(withBody(strings.Repeat("[", 65))).want(400, unstored, "nested")
 	s.post(func(r *http.Request) { r.Body = io.NopCloser(cutShort{}) }).want(400, unstored, "cut short")
 	s.post(func(r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }).want(500, unstored, "read the request body before")
-	s.post(func(r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }, unknownLength).want(411, unstored, "read it before")
 	s.post(withBody("amount=1"), asForm, unknownLength, func(r *http.Request) { _ = r.ParseForm() }).want(500, unstored, "misconfigured")
 	s.wantRuns(0)
 	s.post(withBody(""), withKey("empty")).want(200, first, "run 1")
 	atTheLimits := strings.Repeat("[", 64) + `"\"` + strings.Repeat("[", 68) + `"` + strings.Repeat("]", 64)
 	s.post(withBody(atTheLimits), unknownLength).want(200, first, "run 2")
+	s.post(withBody(""), withKey("empty"), unknownLength).want(200, "true", "run 1") // as HTTP/2 may send it
 }
 
 var asForm = header("Content-Type", "application/x-www-form-urlencoded")
