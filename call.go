@@ -139,11 +139,11 @@ func (c *call) send() {
 	watch := c.watch(x)
 	r := x.do(c.req, c.body, c.attemptTimeout(), c.read)
 	answer := watch.stop()
-	if c.doubt {
+	if c.doubt || x.resent() {
 		r.afterDoubt()
 	}
 	c.sent, c.last = r, r
-	if r.meaning.addsDoubt() {
+	if r.meaning.addsDoubt() || x.resent() {
 		c.doubt, c.mayHaveExecuted = true, c.body != nil
 	}
 	c.paymentID = cmp.Or(r.paymentID, c.paymentID)

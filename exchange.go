@@ -87,8 +87,8 @@ func (e *engine) newExchange(ctx context.Context) *exchange {
 	return x
 }
 
-// do sends req and has read give the reply its meaning. body is nil for a
-// request that cannot move money.
+// do sends req and has read give the reply its meaning. body is that of a write
+// with a key, and nil for any other request.
 func (x *exchange) do(req *http.Request, body []byte, timeout time.Duration, read func(*reply)) *reply {
 	timer := time.AfterFunc(timeout, func() { x.cancel(errTimeout) })
 	r := new(reply)
@@ -122,16 +122,6 @@ func (x *exchange) do(req *http.Request, body []byte, timeout time.Duration, rea
 		r.err = fmt.Errorf("reading the reply: %w", x.cause(err))
 	}
 	read(r)
-	if body != nil && x.connsGiven.Load() > 1 {
-		// The transport resent by itself, and this reply says nothing of its first delivery.
-		r.afterDoubt()
-		switch r.meaning {
-		case MeansBusy:
-			r.meaning = MeansRetry
-		case MeansRefused:
-			r.meaning = MeansDoubt
-		}
-	}
 	return r
 }
 
@@ -184,6 +174,10 @@ func (x *exchange) failure(err error) Meaning {
 }
 
 func (x *exchange) connecting() bool { return x.connsAsked.Load() > 0 && x.connsGiven.Load() == 0 }
+
+// resent reports whether the RoundTripper sent the request again by itself, so
+// that the reply says nothing of its first delivery.
+func (x *exchange) resent() bool { return x.connsGiven.Load() > 1 }
 
 // served reports whether x has ended, or has a connection for each time that it asked.
 func (x *exchange) served() bool {

@@ -277,6 +277,24 @@ func TestNotSentNeedsAllItsEvidence(t *testing.T) {
 	}
 }
 
+// The journal frees an order whose calls all deny having executed, so this must not.
+func TestHiddenResendMayHaveExecutedWhateverTheReply(t *testing.T) {
+	for _, reply := range (steps{respond(401, ""), respond(429, ""), respond(503, `{"code":"not_executed"}`), respond(402, "<h1>Hosting suspended</h1>")}) {
+		for _, intent := range []payonce.Intent{{}, payonce.NewIntent()} {
+			s := &script{writes: steps{func(req *http.Request) (*http.Response, error) {
+				for range 2 {
+					httptrace.ContextClientTrace(req.Context()).GotConn(httptrace.GotConnInfo{})
+				}
+				return reply(req)
+			}}}
+			payment, err := s.client(t, payonce.Config{Retry: quick}).CreatePayment(t.Context(), withIntent(order, intent))
+			if !checked(t, payonce.Unknown, payment, err).MayHaveExecuted {
+				t.Errorf("with intent %q, denied having executed: %v", intent, err)
+			}
+		}
+	}
+}
+
 func TestPoolSurvivesBurstsAndFailedCalls(t *testing.T) {
 	var together sync.WaitGroup
 	var failing atomic.Bool
