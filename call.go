@@ -170,12 +170,16 @@ func (c *call) send() {
 // use up a caller's shorter deadline, with no time left to ask again.
 func (c *call) attemptTimeout() time.Duration {
 	left := time.Until(c.lastSend)
-	if c.providersTimeout && c.body != nil && c.attempts == 1 && c.policy.MaxAttempts != 1 &&
+	if c.providersTimeout && c.body != nil && c.mayCutShort() &&
 		c.policy.AttemptTimeout > left && left > defaultAttemptTimeout {
 		return max(left/3, defaultAttemptTimeout)
 	}
 	return c.timeout()
 }
+
+// mayCutShort reports whether this attempt may be ended early for a resend. Only
+// the first may: later ones get their full time, in case the way is merely slow.
+func (c *call) mayCutShort() bool { return c.attempts == 1 && c.policy.MaxAttempts != 1 }
 
 func (c *call) timeout() time.Duration { return min(c.policy.AttemptTimeout, time.Until(c.deadline)) }
 

@@ -86,9 +86,8 @@ func (c *call) askWhileSilent(x *exchange) *reply {
 		case answer.meaning.final():
 			x.cancel(errAnsweredByLookup)
 			return answer
-		case answer.keyUnknown && c.attempts == 1 && c.policy.MaxAttempts != 1 && left > silence:
-			// The request seems lost on its way, and the key makes a resend safe. Later
-			// attempts get their full time, in case the way is merely slow.
+		case answer.keyUnknown && c.mayCutShort() && left > silence:
+			// The request seems lost on its way, and the key makes a resend safe.
 			x.cancel(errNeverArrived)
 			return nil
 		case left <= 0:

@@ -79,7 +79,7 @@ func (q *query) readWrite(r *reply) {
 	case r.meaning == MeansDeclined:
 		// Hosts answer 402 for an unpaid bill of their own, but not in the API's JSON.
 		r.maybeFromGateway = !stored && !json.Valid(r.body)
-	case status == http.StatusConflict && (r.code == "" || r.code == "processing"):
+	case r.saysProcessing():
 		r.meaning = MeansProcessing
 	case status == http.StatusServiceUnavailable && r.code == "not_executed":
 		r.meaning = MeansBusy
@@ -91,7 +91,7 @@ func (q *query) readWrite(r *reply) {
 		} else {
 			r.resendIfKeyUnknown = !replayed // what was replayed once will be again
 		}
-	case r.meaning == MeansRefused && (stored || status == http.StatusGone && r.code == codeAbandoned):
+	case r.meaning == MeansRefused && (stored || r.saysAbandoned()):
 		r.meaning = MeansNotExecuted
 	}
 }
@@ -126,9 +126,9 @@ func (q *query) readAnswer(r *reply) {
 		r.meaning, r.keyUnknown = MeansDoubt, true
 	case status == http.StatusPaymentRequired || q.declined(r):
 		r.meaning = MeansDeclined
-	case status == http.StatusConflict && (r.code == "" || r.code == "processing"):
+	case r.saysProcessing():
 		r.meaning = MeansProcessing
-	case status == http.StatusGone && r.code == codeAbandoned,
+	case r.saysAbandoned(),
 		status == http.StatusBadRequest && r.code == "invalid_request",
 		status == http.StatusNotFound && r.code == "not_found" && q.endpoint.refunds:
 		r.meaning = MeansNotExecuted
@@ -136,6 +136,12 @@ func (q *query) readAnswer(r *reply) {
 		readFailure(r)
 	}
 }
+
+func (r *reply) saysProcessing() bool {
+	return r.status() == http.StatusConflict && (r.code == "" || r.code == "processing")
+}
+
+func (r *reply) saysAbandoned() bool { return r.status() == http.StatusGone && r.code == codeAbandoned }
 
 func (q *query) readByID(r *reply) {
 	switch {

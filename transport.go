@@ -145,7 +145,7 @@ func (t *transport) writeOnce(req *http.Request) (*http.Response, error) {
 
 // write sends a write that the provider deduplicates.
 func (t *transport) write(req *http.Request) (*http.Response, error) {
-	body, bodyErr := takeBody(req)
+	body, invalid := takeBody(req)
 	ownKey := takeHeader(req.Header, t.provider.KeyHeader)
 	takeHeader(req.Header, "Accept-Encoding") // net/http then decompresses, so that the provider can read the reply
 	w := &write{req: req, body: body, ownKey: t.provider.keyOf(ownKey)}
@@ -167,12 +167,12 @@ func (t *transport) write(req *http.Request) (*http.Response, error) {
 		req.Header.Set(t.provider.KeyHeader, ownKey)
 	} else {
 		req.Header.Set(t.provider.KeyHeader, t.provider.headerValue(c.intent.key))
-		bodyErr = cmp.Or(bodyErr, t.provider.checkKey(c.intent.key))
+		invalid = cmp.Or(invalid, t.provider.checkKey(c.intent.key))
 	}
 
 	var e *Error
-	if bodyErr != nil {
-		c.last, c.stop = &noReply, bodyErr
+	if invalid != nil {
+		c.last, c.stop = &noReply, invalid
 		e = c.result()
 	} else {
 		e = c.run(req)
