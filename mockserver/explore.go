@@ -42,7 +42,8 @@ func (b Belief) String() string {
 // context ends after ten minutes of virtual time.
 type Checkout func(ctx context.Context) Belief
 
-// An ExploreOption is a [Delivery], a [Depth], or an [Option] for the server.
+// An ExploreOption is a [Delivery], a [Depth], a [ResendingProxy], or an
+// [Option] for the server.
 type ExploreOption interface{ configure(*search) }
 
 // A Delivery is a way to run the checkout, which [Explore] tries in addition to
@@ -74,8 +75,16 @@ var deliveries = []Delivery{once, TwiceAtOnce, TwiceInTurn, TwiceAfterExpiry, Af
 // more takes about 15 times as long.
 type Depth int
 
-func (d Depth) configure(s *search)  { s.depth = int(d) }
-func (o Option) configure(s *search) { s.options = append(s.options, o) }
+// ResendingProxy says whether schedules include the faults of [Resent], with the
+// statuses 401, 404, 429, 499 and 503. A checkout can tell such a refusal from a
+// true one only by asking the server. So by default they are tried only as a
+// schedule's last fault, and not on a server that cannot be asked, such as
+// [CoreOnly]. With true they are tried like any other fault, and with false never.
+type ResendingProxy bool
+
+func (r ResendingProxy) configure(s *search) { s.resending = &r }
+func (d Depth) configure(s *search)          { s.depth = int(d) }
+func (o Option) configure(s *search)         { s.options = append(s.options, o) }
 func (d Delivery) configure(s *search) {
 	if !slices.Contains(s.deliveries, d) {
 		s.deliveries = append(s.deliveries, d)
@@ -116,6 +125,8 @@ type search struct {
 	options    []Option
 	deliveries []Delivery
 	depth      int
+	resending  *ResendingProxy // nil unless it was given
+	faults     []fault
 	tried      int
 }
 
@@ -132,6 +143,11 @@ func newSearch(t *testing.T, setup func(*testing.T, *Server) Checkout, options [
 			return nil, fmt.Errorf("unknown Delivery %q", d)
 		}
 	}
+	resending := newConfig(s.options).dialect == fullDialect{}
+	if s.resending != nil {
+		resending = bool(*s.resending)
+	}
+	s.faults = exploredFaults(resending)
 	return s, nil
 }
 
@@ -168,7 +184,10 @@ func (s *search) run() (failure string) {
 	for faults := 1; faults <= s.depth; faults++ {
 		var next []node
 		for _, parent := range level {
-			for child := range parent.extensions(parent.reach(s.depth), faults <= maxLastingDepth) {
+			for child := range parent.extensions(s.faults, parent.reach(s.depth), faults <= maxLastingDepth) {
+				if s.resending == nil && child.hidesAResend() {
+					continue
+				}
 				result := s.try(child)
 				if result.problem != "" {
 					return s.report(child, result)

@@ -214,8 +214,8 @@ func stubborn(n int, wrong func(faults string) bool) setup {
 
 func TestExploreTriesEverySequence(t *testing.T) {
 	seen := map[string]bool{}
-	failure, _ := mockserver.Search(t, stubborn(2, func(faults string) bool { seen[faults] = true; return false }))
-	if n := len(mockserver.Faults()) + 2; failure != "" || len(seen) != n*n { // with none and refused
+	failure, _ := mockserver.Search(t, stubborn(2, func(faults string) bool { seen[faults] = true; return false }), mockserver.ResendingProxy(true))
+	if n := len(mockserver.Faults()) + 7; failure != "" || len(seen) != n*n { // with none, refused and five resent
 		t.Errorf("two requests met %d sequences of faults, want %d; failure: %s", len(seen), n*n, failure)
 	}
 

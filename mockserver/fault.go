@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -64,12 +65,19 @@ const (
 	ErrorAfter Fault = "500-after"
 )
 
+// Resent returns the fault of a proxy that delivers a request, sends it again to
+// another server, and passes on only that server's refusal. The request is
+// executed, and the client gets status, from 400 to 599, in the API's own words.
+// Its text is "resent-" and the status, as in "resent-503".
+func Resent(status int) Fault { return resentPrefix + Fault(strconv.Itoa(status)) }
+
 const (
+	resentPrefix         = "resent-"
 	lookupsSuffix        = "@lookups"
 	defaultFaultDuration = time.Second
 )
 
-// Faults returns every fault but [None], without durations.
+// Faults returns every fault but [None] and those of [Resent], without durations.
 func Faults() []Fault {
 	return []Fault{
 		DropBefore, DropAfter, CutBody, GarbleBody, StallBefore, StallAfter, StallBody, Slow, Late,
@@ -119,8 +127,8 @@ func (f Fault) parse() (fault, error) {
 	timed, lookups := strings.CutSuffix(strings.ToLower(strings.TrimSpace(string(f))), lookupsSuffix)
 	name, duration, hasDuration := strings.Cut(timed, ":")
 	parsed := fault{name: Fault(strings.TrimSpace(name)), lookups: lookups}
-	if parsed.name != None && !slices.Contains(Faults(), parsed.name) {
-		return fault{}, fmt.Errorf("mockserver: unknown fault %.40q: want one of %s, or none", f, joinFaults(Faults(), ", "))
+	if parsed.name != None && parsed.resentStatus() == 0 && !slices.Contains(Faults(), parsed.name) {
+		return fault{}, fmt.Errorf("mockserver: unknown fault %.40q: want one of %s, resent-400 to resent-599, or none", f, joinFaults(Faults(), ", "))
 	}
 	if !hasDuration {
 		if parsed.name == None {
@@ -138,6 +146,18 @@ func (f Fault) parse() (fault, error) {
 		return fault{}, fmt.Errorf("mockserver: fault %.40q needs a positive duration, such as %s:2s", f, parsed.name)
 	}
 	return parsed, nil
+}
+
+// resentStatus returns the status of a fault from [Resent], and 0 for any other.
+func (f fault) resentStatus() int {
+	digits, ok := strings.CutPrefix(string(f.name), resentPrefix)
+	if !ok || len(digits) != 3 {
+		return 0
+	}
+	if status, _ := strconv.Atoi(digits); status >= 400 && status <= 599 {
+		return status
+	}
+	return 0
 }
 
 func (f fault) text() Fault {

@@ -65,8 +65,12 @@ func TestEachFaultOnEachNetwork(t *testing.T) {
 		{mockserver.GatewayTimeout.For(brief), 504, false, "Gateway Timeout", 1, 200},
 		{mockserver.ErrorBefore, 500, false, "outcome_unknown", 0, 500},
 		{mockserver.ErrorAfter, 500, false, "outcome_unknown", 1, 500},
+		{mockserver.Resent(401), 401, false, "unauthorized", 1, 200},
+		{mockserver.Resent(404), 404, false, "not_found", 1, 200},
+		{mockserver.Resent(499), 499, false, "refused", 1, 200},
+		{mockserver.Resent(503), 503, false, "not_executed", 1, 200},
 	}
-	if len(cases) != len(mockserver.Faults()) {
+	if len(cases) != len(mockserver.Faults())+4 {
 		t.Fatalf("%d cases for %d faults", len(cases), len(mockserver.Faults()))
 	}
 	for network, start := range networks {
@@ -245,6 +249,7 @@ func TestFaultText(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"500": "500-before, 500-after", "502:1s": "takes no duration", "slow:2": "such as slow:2s", "late:-1s": "positive",
+		"resent-200": "resent-400 to resent-599", "resent-0404": "unknown fault", "resent-404:1s": "takes no duration",
 	} {
 		wantText(t, fmt.Sprint(new(mockserver.Fault).UnmarshalText([]byte(text))), want)
 	}

@@ -162,8 +162,31 @@ func TestExploreBoundsAShopThatPolls(t *testing.T) {
 		})
 		return orderAsKey(t, srv)
 	}, mockserver.Depth(1))
-	// The payment and ten of the polls each meet 17 faults and 33 lasting ones.
-	if want := 1 + 11*50; failure != "" || tried != want {
+	// The payment and ten of the polls each meet 22 faults and 38 lasting ones.
+	if want := 1 + 11*60; failure != "" || tried != want {
 		t.Errorf("tried %d schedules, want %d; failure: %s", tried, want, failure)
+	}
+}
+
+func TestExploreResendsWhereTheServerCanBeAsked(t *testing.T) {
+	trusting := plain(func(c caller) mockserver.Belief {
+		if c.pay("k", "order").status == http.StatusTooManyRequests {
+			return mockserver.NotCharged
+		}
+		return mockserver.Unsure
+	})
+	for name, tc := range map[string]struct {
+		options []mockserver.ExploreOption
+		caught  bool
+	}{
+		"full":        {nil, true},
+		"full, off":   {[]mockserver.ExploreOption{mockserver.ResendingProxy(false)}, false},
+		"core":        {[]mockserver.ExploreOption{mockserver.CoreOnly()}, false},
+		"core, asked": {[]mockserver.ExploreOption{mockserver.CoreOnly(), mockserver.ResendingProxy(true)}, true},
+	} {
+		failure, _ := mockserver.Search(t, trusting, tc.options...)
+		if strings.Contains(failure, "/schedule=once,resent-429'") != tc.caught || !tc.caught && failure != "" {
+			t.Errorf("%s: got %q", name, failure)
+		}
 	}
 }

@@ -22,9 +22,9 @@ const (
 	refused Fault = "refused"
 )
 
-// explored is every fault, with durations on both sides of a usual client's
-// patience: 10s for an attempt and 30s for a call.
-var explored = func() []fault {
+// exploredFaults returns every fault, with durations on both sides of a usual
+// client's patience: 10s for an attempt and 30s for a call.
+func exploredFaults(withResent bool) []fault {
 	durations := map[Fault]time.Duration{
 		RateLimited: time.Second, Slow: 15 * time.Second, GatewayTimeout: time.Minute, Late: time.Minute,
 		StallBefore: 2 * time.Minute, StallAfter: 2 * time.Minute, StallBody: 2 * time.Minute,
@@ -33,8 +33,13 @@ var explored = func() []fault {
 	for _, name := range append(Faults(), refused) {
 		faults = append(faults, fault{name: name, duration: durations[name]})
 	}
+	if withResent {
+		for _, status := range []int{401, 404, 429, 499, 503} {
+			faults = append(faults, fault{name: Resent(status)})
+		}
+	}
 	return faults
-}()
+}
 
 // A schedule is one run of a checkout.
 type schedule struct {
@@ -45,7 +50,7 @@ type schedule struct {
 
 // extensions yields each schedule that adds one fault to s, on a request numbered
 // up to last.
-func (s schedule) extensions(last int, withLasting bool) iter.Seq[schedule] {
+func (s schedule) extensions(explored []fault, last int, withLasting bool) iter.Seq[schedule] {
 	return func(yield func(schedule) bool) {
 		for steps := slices.Clip(s.steps); len(steps) < last; steps = slices.Clip(append(steps, fault{})) {
 			for _, f := range explored {
@@ -135,4 +140,12 @@ func scheduleToReplay() (text string, ok bool) {
 		_, text, ok = strings.Cut(run.Value.String(), scheduleMarker)
 	}
 	return text, ok
+}
+
+// hidesAResend reports whether a fault follows one of [Resent], so that the server
+// may be out of reach just when it must be asked.
+func (s schedule) hidesAResend() bool {
+	faults := slices.Concat(s.steps, s.lasting)
+	first := slices.IndexFunc(faults, func(f fault) bool { return f.resentStatus() != 0 })
+	return first >= 0 && first < len(faults)-1
 }

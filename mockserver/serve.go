@@ -74,11 +74,11 @@ func (s *Server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		}()
 		resetConnection(rw)
 	case Unauthorized:
-		c.turnAway(rw, http.StatusUnauthorized, codeUnauthorized, "the API key is not valid")
+		c.turnAway(rw, http.StatusUnauthorized)
 	case RateLimited:
-		c.turnAway(rw, http.StatusTooManyRequests, codeRateLimited, "too many requests")
+		c.turnAway(rw, http.StatusTooManyRequests)
 	case Unavailable:
-		c.turnAway(rw, http.StatusServiceUnavailable, codeNotExecuted, "the service is unavailable; nothing was executed")
+		c.turnAway(rw, http.StatusServiceUnavailable)
 	case BadGateway:
 		c.run()
 		proxyPage(http.StatusBadGateway).send(rw)
@@ -92,7 +92,11 @@ func (s *Server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		<-started // so that a prompt repeat cannot overtake this request
 		proxyPage(http.StatusGatewayTimeout).send(rw)
 	default:
-		c.run().send(rw)
+		answer := c.run()
+		if status := c.fault.resentStatus(); status != 0 {
+			answer = c.refusalAtTheDoor(status)
+		}
+		answer.send(rw)
 	}
 }
 
@@ -236,13 +240,28 @@ func (c *call) stall(client context.Context) {
 }
 
 // turnAway refuses the request without executing it.
-func (c *call) turnAway(rw http.ResponseWriter, status int, code, message string) {
+func (c *call) turnAway(rw http.ResponseWriter, status int) {
 	if d := c.fault.duration; d > 0 {
 		rw.Header().Set("Retry-After", strconv.FormatInt(int64((d-1)/time.Second)+1, 10))
 	}
-	answer := c.refusal(status, code, message)
+	answer := c.refusalAtTheDoor(status)
 	c.world.conclude(c, answer)
 	answer.send(rw)
+}
+
+// refusalAtTheDoor is the reply of a server that has not looked at the key.
+func (c *call) refusalAtTheDoor(status int) reply {
+	switch status {
+	case http.StatusUnauthorized:
+		return c.refusal(status, codeUnauthorized, "the API key is not valid")
+	case http.StatusNotFound:
+		return c.refusal(status, codeNotFound, "no such route")
+	case http.StatusTooManyRequests:
+		return c.refusal(status, codeRateLimited, "too many requests")
+	case http.StatusServiceUnavailable:
+		return c.refusal(status, codeNotExecuted, "the service is unavailable; nothing was executed")
+	}
+	return c.refusal(status, "", "the request was refused")
 }
 
 func (c *call) refusal(status int, code, message string) reply {

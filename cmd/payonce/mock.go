@@ -49,6 +49,7 @@ Faults ("before" and "after" refer to the charge):
   502                        charge, then answer as a proxy would
   504                        answer at once, while the charge takes 1s (or 504:5s)
   500-before, 500-after      answer 500, and store that for the key
+  resent-404, resent-503...  charge, then refuse with any status from 400 to 599
   none                       let a request through
 Faults hit payments and refunds. Add @lookups, as in 503@lookups, to hit the rest.
 `
