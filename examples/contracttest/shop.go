@@ -28,19 +28,24 @@ type Status string
 const (
 	Ship   Status = "ship"
 	Cancel Status = "cancel"
-	Retry  Status = "retry" // call Checkout again later
+	Retry  Status = "retry"  // call Checkout again later
+	Review Status = "review" // money moved, but not what the order now asks for
 )
 
 // Checkout takes the payment for an order. It is safe to call again.
 func Checkout(ctx context.Context, client *payonce.Client, order Order) Status {
-	_, err := client.CreatePayment(ctx, payonce.PaymentParams{
+	payment, err := client.CreatePayment(ctx, payonce.PaymentParams{
 		Amount: order.Amount, Currency: "KRW", PaymentMethod: order.Card, Reference: order.ID, Intent: order.Intent,
 	})
 	if payonce.OutcomeOf(err) == payonce.Unknown {
-		_, err = client.ResolvePayment(ctx, order.Intent)
+		payment, err = client.ResolvePayment(ctx, order.Intent)
 	}
 	switch payonce.OutcomeOf(err) {
 	case payonce.Succeeded:
+		// Resolving finds whatever the intent paid, which may be an earlier version of the order.
+		if payment.Amount != order.Amount || payment.Currency != "KRW" {
+			return Review
+		}
 		return Ship
 	case payonce.Declined, payonce.NotExecuted:
 		return Cancel

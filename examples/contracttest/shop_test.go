@@ -79,3 +79,21 @@ func TestEveryPairOfFaults(t *testing.T) {
 func TestDoubleClickAndLateRedelivery(t *testing.T) {
 	mockserver.Explore(t, newCheckout, mockserver.Depth(1), mockserver.TwiceAtOnce, mockserver.TwiceAfterExpiry)
 }
+
+func TestAnOrderThatChangedWhileInDoubtIsNotShipped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		srv := mockserver.Start(t, mockserver.InMemory())
+		srv.Expect(mockserver.KeyReused)
+		client, order := newClient(t, srv), shop.NewOrder("order-1042", 1_000, "pm_card")
+		srv.Sustain(mockserver.DropAfter, mockserver.BadGateway.OnLookups())
+		if status := shop.Checkout(t.Context(), client, order); status != shop.Retry {
+			t.Fatalf("while replies are lost: got %q, want %q", status, shop.Retry)
+		}
+		srv.ClearFaults()
+
+		order.Amount = 500_000
+		if status, charges := shop.Checkout(t.Context(), client, order), srv.Charges(); status != shop.Review || len(charges) != 1 || charges[0].Amount != 1_000 {
+			t.Errorf("got %q with charges %+v, want a review after one charge of 1000", status, charges)
+		}
+	})
+}
