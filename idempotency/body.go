@@ -47,6 +47,9 @@ func (m *Middleware) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *
 	case len(body) == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0):
 		// All payloads would look the same, and a changed one would get the old reply.
 		return nil, problem(http.StatusInternalServerError, "misconfigured", "the server read the request body before its idempotency middleware could")
+	case len(body) == 0 && r.ContentLength < 0 && r.Header.Get("Content-Type") != "":
+		// The same mistake with a chunked body, which cannot be told from an empty one.
+		return nil, problem(http.StatusLengthRequired, "length_required", "the request body is empty, or the server read it before its idempotency middleware could; send Content-Length")
 	case nestedTooDeeply(body):
 		return nil, problem(http.StatusBadRequest, "invalid_request", fmt.Sprintf("the request's JSON is nested more than %d levels deep", maxJSONDepth))
 	}

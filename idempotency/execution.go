@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// retryLeases is for how many leases a failed store write is retried.
+	// A failed store write is retried for retryLeases times the lease.
 	retryLeases = 10
-	// maxRetrying bounds the goroutines that requests refused in an outage leave behind.
+	// maxRetrying limits how many claims are being withdrawn in the background at once.
 	maxRetrying = 1024
 )
 
@@ -25,6 +25,7 @@ const (
 type execution struct {
 	m     *Middleware
 	key   Key
+	mount string // see mountMark
 	claim Claim
 
 	nothingHappened, stillRunning atomic.Bool // set by the handler
@@ -32,11 +33,11 @@ type execution struct {
 
 func (x *execution) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	ctx, cfg := r.Context(), &x.m.cfg
-	bid := x.claim
-	bid.Resume = cfg.Resumable
+	claim := x.claim
+	claim.Resume = cfg.Resumable
 	var rec Record
-	err := x.call(ctx, func(ctx context.Context) (err error) {
-		rec, err = cfg.Store.Claim(ctx, bid)
+	err := x.callStore(ctx, func(ctx context.Context) (err error) {
+		rec, err = cfg.Store.Claim(ctx, claim)
 		return err
 	})
 	switch {
@@ -52,7 +53,7 @@ func (x *execution) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 	}
 }
 
-// answerFrom replies to a request whose key belongs to another.
+// answerFrom replies from the record of an earlier request with the same key.
 func (x *execution) answerFrom(ctx context.Context, w http.ResponseWriter, rec Record) {
 	switch {
 	case rec.Fingerprint != x.claim.Fingerprint:
@@ -62,6 +63,10 @@ func (x *execution) answerFrom(ctx context.Context, w http.ResponseWriter, rec R
 		if err != nil {
 			x.m.logError(ctx, x.key, "cannot replay", slog.Any("error", err))
 			outcomeUnknown("the request was run, but its stored reply cannot be read").send(w, "")
+			return
+		}
+		if reply.fromOtherMount(x.mount) {
+			otherMount.send(w, "")
 			return
 		}
 		reply.send(w, "true")
@@ -78,7 +83,7 @@ var (
 	processing = problem(http.StatusConflict, "processing", "the first request with this key is still running")
 )
 
-// run calls the handler under the claim, and then disposes of its reply.
+// run calls the handler under the claim, then stores its reply or frees the key, and answers.
 func (x *execution) run(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	ctx, cfg := r.Context(), &x.m.cfg
 	out := &recorder{client: w, header: w.Header().Clone(), room: cfg.MaxReplyBytes}
@@ -96,10 +101,10 @@ func (x *execution) run(w http.ResponseWriter, r *http.Request, next http.Handle
 	switch {
 	case returned && x.stillRunning.Load():
 		if cfg.Resumable {
-			x.write(ctx, x.endLease)
+			x.writeOrRetry(ctx, x.endLease)
 		}
 	case returned && x.nothingHappened.Load(), returned && !out.overflowed && !cfg.ShouldStore(reply.Status):
-		x.write(ctx, x.release)
+		x.writeOrRetry(ctx, x.release)
 	default:
 		reply, replayed = x.finish(ctx, reply)
 	}
@@ -120,7 +125,7 @@ func (x *execution) callHandler(w *recorder, r *http.Request, next http.Handler)
 			case <-stop:
 				return
 			case <-ticks:
-				_ = x.call(ctx, x.renew) // the next tick tries again
+				_ = x.callStore(ctx, x.renew) // the next tick tries again
 			}
 		}
 	}()
@@ -136,22 +141,27 @@ func (x *execution) callHandler(w *recorder, r *http.Request, next http.Handler)
 }
 
 // finish stores a reply, and returns what to send and its Idempotent-Replayed.
-// If another request has taken the key, that one's answer says nothing of what
-// this run did, so the client gets it only where the two agree.
+// If another request has taken the key meanwhile, its reply may contradict what
+// this run did, so the client gets that reply only if it has the same status.
 func (x *execution) finish(ctx context.Context, reply *Reply) (_ *Reply, replayed string) {
+	if x.mount != "" {
+		reply.Header[x.mount] = nil
+	}
 	cfg, encoded := &x.m.cfg, reply.encode()
-	var other *Record // not to be read once the write has gone to the background
-	answered := x.write(ctx, func(ctx context.Context) error {
+	var other *Record // read only if the write succeeds at once, since a retry may set it later
+	written := x.writeOrRetry(ctx, func(ctx context.Context) error {
 		if ok, err := cfg.Store.Finish(ctx, x.claim, encoded, cfg.Retention); ok || err != nil {
 			return err
 		}
-		rec, _ := cfg.Store.Get(ctx, x.claim.ID) // a record that cannot be read agrees with nothing
-		if other = &rec; !bytes.Equal(rec.Reply, encoded) {
+		rec, _ := cfg.Store.Get(ctx, x.claim.ID) // on failure the zero Record matches no reply
+		// An equal record is this very write, which the driver or a retry sent twice.
+		if !bytes.Equal(rec.Reply, encoded) || rec.Fingerprint != x.claim.Fingerprint {
+			other = &rec
 			x.m.logError(ctx, x.key, "a reply was discarded, because the key was settled or taken by another request", slog.Int("status", reply.Status))
 		}
 		return nil
 	})
-	if !answered {
+	if !written {
 		return reply, ""
 	}
 	if other == nil {
@@ -194,8 +204,8 @@ func (x *execution) release(ctx context.Context) error {
 	return err
 }
 
-// withdrawLater undoes a claim that got no answer. It may have been written all
-// the same, or be about to be, and would orphan a key that never ran.
+// withdrawLater undoes a claim that got no answer. The store may have written it,
+// or may yet, which would orphan a key whose handler never ran. So it looks four times.
 func (x *execution) withdrawLater(ctx context.Context) {
 	looks := 0
 	x.retryLater(ctx, func(ctx context.Context) error {
@@ -209,25 +219,25 @@ func (x *execution) withdrawLater(ctx context.Context) {
 	})
 }
 
-// call runs a store operation under the timeout, and logs its failure.
-func (x *execution) call(ctx context.Context, op func(context.Context) error) error {
-	err := x.attempt(ctx, op)
+// callStore runs a store operation under the timeout, and logs its failure.
+func (x *execution) callStore(ctx context.Context, op func(context.Context) error) error {
+	err := x.withTimeout(ctx, op)
 	if err != nil {
 		x.m.logError(ctx, x.key, "the store failed", slog.Any("error", err))
 	}
 	return err
 }
 
-func (x *execution) attempt(ctx context.Context, op func(context.Context) error) error {
+func (x *execution) withTimeout(ctx context.Context, op func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, x.m.cfg.StoreTimeout)
 	defer cancel()
 	return op(ctx)
 }
 
-// write reports whether op succeeded at once. If not, it is retried in the
+// writeOrRetry reports whether op succeeded at once. If not, it is retried in the
 // background, so that a short outage neither holds up the client nor orphans the key.
-func (x *execution) write(ctx context.Context, op func(context.Context) error) bool {
-	err := x.call(ctx, op)
+func (x *execution) writeOrRetry(ctx context.Context, op func(context.Context) error) bool {
+	err := x.callStore(ctx, op)
 	if err != nil {
 		x.retryLater(ctx, op)
 	}
@@ -241,7 +251,7 @@ func (x *execution) retryLater(ctx context.Context, op func(context.Context) err
 		lease := x.claim.Lease
 		schedule := backoff.NewExponentialBackOff(
 			backoff.WithInitialInterval(lease/100), backoff.WithMaxInterval(lease/6), backoff.WithMaxElapsedTime(retryLeases*lease))
-		if err := backoff.Retry(func() error { return x.attempt(ctx, op) }, schedule); err != nil {
+		if err := backoff.Retry(func() error { return x.withTimeout(ctx, op) }, schedule); err != nil {
 			x.m.logError(ctx, x.key, "gave up on the store; the key may be left orphaned", slog.Any("error", err))
 		}
 	}()

@@ -15,6 +15,8 @@
 package idempotency
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -73,13 +75,14 @@ func (m *Middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 		return
 	}
 
-	x := &execution{m: m, key: key, claim: m.newClaim(key, digest(m.cfg.Fingerprint(withBody(r, body), body)))}
+	x := &execution{m: m, key: key, mount: mountOf(r), claim: m.newClaim(key, digest(m.cfg.Fingerprint(withBody(r, body), body)))}
 	ctx := context.WithValue(context.WithoutCancel(r.Context()), executionKey{}, x)
 	x.serve(w, withBody(r.WithContext(ctx), body), next)
 }
 
-// serveNested makes no second claim, since the outer Wrap would store its passing
-// refusals for good. Another Middleware's store and policy cannot stand in for m's.
+// serveNested handles a request whose key an outer Wrap already holds. A second
+// claim could fail with a temporary 409 or 503, which the outer Wrap would then
+// store for good. So m's own Wrap is skipped, and another Middleware's is refused.
 func (m *Middleware) serveNested(w http.ResponseWriter, r *http.Request, next http.Handler, outer *execution) {
 	if outer.m == m {
 		next.ServeHTTP(w, r)
@@ -140,26 +143,41 @@ func (m *Middleware) Settle(ctx context.Context, key Key, reply *Reply) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*m.cfg.StoreTimeout)
 	defer cancel()
 	rec, err := m.cfg.Store.Get(ctx, key.ID())
-	settled := false
-	if err == nil && rec.State == Orphaned {
-		// Taking the key over fails if its owner has renewed since. With no
-		// lease, the key is still an orphan should the next step fail.
-		c := m.newClaim(key, rec.Fingerprint)
-		c.Resume, c.Lease = true, 0
-		switch rec, err = m.cfg.Store.Claim(ctx, c); {
-		case err != nil || !rec.heldBy(c):
-		case !rec.Resumed: // the key had just been freed
-			_, err = m.cfg.Store.Release(ctx, c)
-		case reply == nil:
-			settled, err = m.cfg.Store.Release(ctx, c)
-		default:
-			settled, err = m.cfg.Store.Finish(ctx, c, encoded, m.cfg.Retention)
-		}
+	if err != nil || rec.State != Orphaned {
+		return cmp.Or(err, ErrNotOrphaned)
 	}
-	if err == nil && !settled {
-		return ErrNotOrphaned
+	// Taking the key over fails if its owner has renewed since. With no lease,
+	// the key is still an orphan should the next step fail.
+	c := m.newClaim(key, rec.Fingerprint)
+	c.Resume, c.Lease = true, 0
+	if rec, err = m.cfg.Store.Claim(ctx, c); err != nil || !rec.heldBy(c) {
+		return cmp.Or(err, ErrNotOrphaned)
 	}
-	return err
+	if !rec.Resumed { // the owner had just freed the key
+		_, err = m.cfg.Store.Release(ctx, c)
+		return cmp.Or(err, ErrNotOrphaned)
+	}
+	return m.settleClaimed(ctx, c, encoded)
+}
+
+// settleClaimed stores reply under c, or frees the key if reply is nil.
+func (m *Middleware) settleClaimed(ctx context.Context, c Claim, reply []byte) (err error) {
+	var done bool
+	if reply == nil {
+		done, err = m.cfg.Store.Release(ctx, c)
+	} else {
+		done, err = m.cfg.Store.Finish(ctx, c, reply, m.cfg.Retention)
+	}
+	if done || err != nil {
+		return err
+	}
+	// A driver that resends a write after a lost answer reports only the second,
+	// which changed nothing. The record shows whether the first one worked.
+	rec, err := m.cfg.Store.Get(ctx, c.ID)
+	if err != nil || rec.Resumed && rec.State != Finished || !bytes.Equal(rec.Reply, reply) {
+		return cmp.Or(err, ErrNotOrphaned)
+	}
+	return nil
 }
 
 func (m *Middleware) logError(ctx context.Context, key Key, message string, attrs ...slog.Attr) {

@@ -29,11 +29,11 @@ type Store interface {
 	Get(ctx context.Context, id string) (Record, error)
 }
 
-// A Claim is one request's bid to run the handler.
+// A Claim asks for the right to run the handler for one key.
 type Claim struct {
 	ID          string        // from Key.ID
 	Fingerprint string        // a hash of the request, in ASCII
-	Owner       string        // a random ASCII token that fences out other requests
+	Owner       string        // a random ASCII token that tells this request from others with the key
 	Lease       time.Duration // from now, by the store's clock; zero orphans the record at once
 	Expiry      time.Duration // from now, when the unfinished record expires; zero means never
 	Resume      bool          // whether an Orphaned record may be taken over

@@ -3,6 +3,7 @@ package idempotency_test
 import (
 	"context"
 	"crypto/rand"
+	"io"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -21,8 +22,9 @@ import (
 // A wire carries a store's connections. It counts round trips, and can lose
 // what the server says.
 type wire struct {
-	trips atomic.Int64
-	lossy atomic.Bool
+	trips   atomic.Int64
+	lossy   atomic.Bool // answers vanish
+	cutNext atomic.Bool // the next answer is replaced by a closed connection
 }
 
 func (w *wire) dial(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -50,6 +52,10 @@ func (c *wireConn) Read(p []byte) (int, error) {
 	for {
 		n, err := c.Conn.Read(p)
 		if n > 0 {
+			if c.wire.cutNext.Swap(false) {
+				c.Close()
+				return 0, io.EOF
+			}
 			if c.wire.lossy.Load() {
 				continue
 			}

@@ -27,6 +27,9 @@ type Store struct {
 
 // Open returns a store on db, which stays the caller's to close. It creates the
 // table if that is missing; replicas may do so at the same time.
+//
+// It refuses a table that lies further down the search_path than the current
+// schema: that may be another service's, or this one's from before a change.
 func Open(ctx context.Context, db *sql.DB) (*Store, error) {
 	// A replica that loses the race to create the table gets one of these errors.
 	_, err := db.ExecContext(ctx, `DO $$ BEGIN
@@ -36,11 +39,21 @@ func Open(ctx context.Context, db *sql.DB) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pgstore: creating the table payonce_idempotency: %w", err)
 	}
+	var current, found string
+	err = db.QueryRowContext(ctx, `SELECT current_schema(), nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.oid = to_regclass('payonce_idempotency')`).Scan(&current, &found)
+	if err != nil {
+		return nil, fmt.Errorf("pgstore: finding the table payonce_idempotency: %w", err)
+	}
+	if found != current {
+		return nil, fmt.Errorf("pgstore: search_path starts at schema %[1]q, but the table payonce_idempotency is in %[2]q: "+
+			"put %[2]q first to use that table, or leave it out to create one in %[1]q", current, found)
+	}
 	return &Store{db: db}, nil
 }
 
-// These fragments call the row r. In all statements $1 is the id, $2 the owner
-// and $3 the fingerprint.
+// In these fragments r is the row. In all statements $1 is the id, $2 the owner
+// and $3 the fingerprint; in claim, $4 to $6 are Lease, Expiry and Resume.
 const (
 	expired   = `r.expires_at <= now()`
 	held      = `(r.version = 1 AND r.lease_end IS NOT NULL AND r.owner = $2)`

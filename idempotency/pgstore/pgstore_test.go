@@ -116,3 +116,21 @@ func TestVersion1Samples(t *testing.T) {
 		t.Errorf("a later version gave %v", err)
 	}
 }
+
+func TestATableLaterInTheSearchPathIsAmbiguous(t *testing.T) {
+	_, db := open(t, "")
+	db.SetMaxOpenConns(1)
+	exec(t, db, `CREATE SCHEMA shop2; SET search_path = shop2, public`)
+	if _, err := pgstore.Open(t.Context(), db); err == nil || !strings.Contains(err.Error(), `"shop2"`) || !strings.Contains(err.Error(), `"public"`) {
+		t.Errorf("got %v; want an error that names both schemas", err)
+	}
+	if _, err := db.Exec(`SELECT FROM shop2.payonce_idempotency`); err == nil {
+		t.Error("Open made an empty table beside the one in use")
+	}
+	for _, path := range []string{"shop2", "shop2, public", "missing, public"} {
+		exec(t, db, `SET search_path = `+path)
+		if _, err := pgstore.Open(t.Context(), db); err != nil {
+			t.Errorf("with search_path %s: %v", path, err)
+		}
+	}
+}

@@ -67,15 +67,18 @@ func freePort(t *testing.T) string {
 	return port
 }
 
-func TestARecordIsOneKeyThatExpiresOnlyOnceFinished(t *testing.T) {
+func TestARecordIsOneKeyWithNoTTL(t *testing.T) {
 	client, ctx := connect(t, testserver.Shared(t, testserver.Redis)), t.Context()
 	store, c := redisstore.New(client), idempotency.Claim{ID: "a", Fingerprint: "f", Owner: "o", Lease: time.Second}
 	if _, err := store.Claim(ctx, c); err != nil || client.TTL(ctx, "payonce:idempotency:a").Val() != -1 {
 		t.Errorf("the claim failed or expires: %v", err)
 	}
 	_, err := store.Finish(ctx, c, []byte("reply"), 7*24*time.Hour)
-	if ttl, keys := client.TTL(ctx, "payonce:idempotency:a").Val(), client.DBSize(ctx).Val(); err != nil || keys != 1 || ttl.Round(time.Hour) != 7*24*time.Hour {
-		t.Errorf("got %d keys, a TTL of %v, %v", keys, ttl, err)
+	if ttl, keys := client.TTL(ctx, "payonce:idempotency:a").Val(), client.Keys(ctx, "payonce:idempotency:*").Val(); err != nil || len(keys) != 1 || ttl != -1 {
+		t.Errorf("got the keys %q, a TTL of %v, %v", keys, ttl, err)
+	}
+	if expires, err := client.HGet(ctx, "payonce:idempotency:a", "expires").Int64(); time.Until(time.UnixMilli(expires)).Round(time.Hour) != 7*24*time.Hour {
+		t.Errorf("the record expires at %d, %v", expires, err)
 	}
 }
 
