@@ -1,6 +1,6 @@
-// Package testserver runs private PostgreSQL, MariaDB and Redis servers for
-// tests, from the installed binaries. Each listens on 127.0.0.1 only, has a
-// random password, and ends with the test binary, however that ends.
+// Package testserver runs private PostgreSQL, MariaDB, Redis and nginx servers
+// for tests, from the installed binaries. Each listens on 127.0.0.1 only and ends
+// with the test binary, however that ends. The databases have random passwords.
 //
 // A test that needs a missing binary is skipped, or fails if CI=true.
 package testserver
@@ -162,19 +162,24 @@ func (s *Server) create() error {
 	if err := handOver(s.dir); err != nil {
 		return err
 	}
+	if err := s.pickPort(); err != nil {
+		return err
+	}
 	if err := s.kind.install(s); err != nil {
 		return err
 	}
-	// The ports lie below the ephemeral range, so that no outgoing connection
-	// takes one while its server is stopped.
-	var err error
+	return s.launch()
+}
+
+// pickPort finds a free port below the ephemeral range, so that no outgoing
+// connection takes it while the server is stopped.
+func (s *Server) pickPort() (err error) {
 	for range 20 {
 		s.port = 10_000 + mathrand.N(20_000)
 		s.Addr = net.JoinHostPort("127.0.0.1", strconv.Itoa(s.port))
 		var probe net.Listener
 		if probe, err = net.Listen("tcp", s.Addr); err == nil {
-			probe.Close()
-			return s.launch()
+			return probe.Close()
 		}
 	}
 	return err
