@@ -143,7 +143,7 @@ func newSearch(t *testing.T, setup func(*testing.T, *Server) Checkout, options [
 			return nil, fmt.Errorf("unknown Delivery %q", d)
 		}
 	}
-	resending := newConfig(s.options).dialect == fullDialect{}
+	resending := newConfig(s.options).canBeAsked()
 	if s.resending != nil {
 		resending = bool(*s.resending)
 	}

@@ -10,11 +10,11 @@ import (
 )
 
 // A Fault is something that goes wrong with one request. Its text is a name,
-// then optionally a duration, then optionally "@lookups": "drop-after",
-// "slow:2s", "503@lookups". The zero Fault is [None].
+// then optionally a duration, then optionally "@lookups" or "@webhooks":
+// "drop-after", "slow:2s", "503@lookups". The zero Fault is [None].
 //
-// A fault hits the requests that move money unless it is aimed with
-// [Fault.OnLookups].
+// A fault hits every write of a payment or a refund, such as a create, a confirm or
+// a cancel, unless it is aimed with [Fault.OnLookups] or [Fault.OnWebhooks].
 type Fault string
 
 // The faults. "Before" and "after" refer to the charge.
@@ -73,9 +73,34 @@ func Resent(status int) Fault { return resentPrefix + Fault(strconv.Itoa(status)
 
 const (
 	resentPrefix         = "resent-"
-	lookupsSuffix        = "@lookups"
 	defaultFaultDuration = time.Second
 )
+
+// An aim is what a fault can hit.
+type aim int
+
+const (
+	atPayments aim = iota
+	atLookups
+	atWebhooks
+)
+
+var aimSuffixes = [...]Fault{atLookups: "@lookups", atWebhooks: "@webhooks"}
+
+// cutAim returns f without its aim.
+func (f Fault) cutAim() (Fault, aim) {
+	for _, a := range []aim{atLookups, atWebhooks} {
+		if rest, ok := strings.CutSuffix(string(f), string(aimSuffixes[a])); ok {
+			return Fault(rest), a
+		}
+	}
+	return f, atPayments
+}
+
+func (f Fault) aimed(at aim) Fault {
+	f, _ = f.cutAim()
+	return f + aimSuffixes[at]
+}
 
 // Faults returns every fault but [None] and those of [Resent], without durations.
 func Faults() []Fault {
@@ -87,20 +112,19 @@ func Faults() []Fault {
 
 // For returns f with a duration. The faults that take one say what it means.
 func (f Fault) For(d time.Duration) Fault {
-	timed, aimed := strings.CutSuffix(string(f), lookupsSuffix)
-	name, _, _ := strings.Cut(timed, ":")
-	f = Fault(name + ":" + d.String())
-	if aimed {
-		return f.OnLookups()
-	}
-	return f
+	timed, aim := f.cutAim()
+	name, _, _ := strings.Cut(string(timed), ":")
+	return Fault(name + ":" + d.String()).aimed(aim)
 }
 
-// OnLookups returns f aimed at the requests that move no money: lookups,
-// resolves and reads.
-func (f Fault) OnLookups() Fault {
-	return Fault(strings.TrimSuffix(string(f), lookupsSuffix) + lookupsSuffix)
-}
+// OnLookups returns f aimed at the requests that are no part of a payment or a
+// refund: lookups, resolves and reads.
+func (f Fault) OnLookups() Fault { return f.aimed(atLookups) }
+
+// OnWebhooks returns f aimed at webhooks. [DropBefore] loses an event for good,
+// [DropAfter] sends it again a minute later, and [Late] delays it, so that later
+// events overtake it. No other fault can be aimed there.
+func (f Fault) OnWebhooks() Fault { return f.aimed(atWebhooks) }
 
 // UnmarshalText accepts the text of a fault, in any letter case and with spaces
 // around it. Its error lists the valid names.
@@ -117,18 +141,21 @@ func (f *Fault) UnmarshalText(text []byte) error {
 type fault struct {
 	name     Fault         // empty for None
 	duration time.Duration // zero if none was given
-	lookups  bool
+	aim      aim
 }
 
 func (f Fault) parse() (fault, error) {
 	if f == "" {
 		return fault{}, nil
 	}
-	timed, lookups := strings.CutSuffix(strings.ToLower(strings.TrimSpace(string(f))), lookupsSuffix)
-	name, duration, hasDuration := strings.Cut(timed, ":")
-	parsed := fault{name: Fault(strings.TrimSpace(name)), lookups: lookups}
+	timed, aim := Fault(strings.ToLower(strings.TrimSpace(string(f)))).cutAim()
+	name, duration, hasDuration := strings.Cut(string(timed), ":")
+	parsed := fault{name: Fault(strings.TrimSpace(name)), aim: aim}
 	if parsed.name != None && parsed.resentStatus() == 0 && !slices.Contains(Faults(), parsed.name) {
 		return fault{}, fmt.Errorf("mockserver: unknown fault %.40q: want one of %s, resent-400 to resent-599, or none", f, joinFaults(Faults(), ", "))
+	}
+	if aim == atWebhooks && !slices.Contains([]Fault{None, DropBefore, DropAfter, Late}, parsed.name) {
+		return fault{}, fmt.Errorf("mockserver: fault %q cannot hit webhooks: want drop-before, drop-after, late or none", parsed.name)
 	}
 	if !hasDuration {
 		if parsed.name == None {
@@ -165,10 +192,7 @@ func (f fault) text() Fault {
 	if f.duration > 0 {
 		text = text.For(f.duration)
 	}
-	if f.lookups {
-		text = text.OnLookups()
-	}
-	return text
+	return text.aimed(f.aim)
 }
 
 func joinFaults(faults []Fault, separator string) string {

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/payonce/payonce/mockserver/internal/dialect"
 )
 
 // deeds are what a checkout did, without what its setup did.
@@ -106,5 +108,5 @@ func (r result) arrival(e Entry) time.Time {
 
 func (r Request) triedToPay() bool {
 	return r.MovesMoney && (r.Status/100 == 2 || r.Status == http.StatusPaymentRequired ||
-		r.Code == codeCardDeclined || r.Code == codeInsufficientFunds)
+		r.Code == dialect.CardDeclined || r.Code == dialect.InsufficientFunds)
 }

@@ -3,241 +3,199 @@ package mockserver
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
-	"io"
-	"log/slog"
-	"math"
+	"maps"
 	"net/http"
 	"net/url"
+	"reflect"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/payonce/payonce/idempotency"
+	"github.com/payonce/payonce/mockserver/internal/dialect"
 )
 
-const (
-	keyHeader      = "Idempotency-Key"
-	replayedHeader = "Idempotent-Replayed"
-)
+type scopedKey struct{ account, scope, key string }
 
-type scopedKey struct{ account, endpoint, key string }
-
-// A keyRecord is what became of a key. It outlasts the middleware's record, so
-// that lookups stay true after the key expires.
+// A keyRecord is what became of a key. It is kept after the key expires, so that
+// lookups stay true and a second charge is noticed.
 type keyRecord struct {
-	guard     http.Handler // of the book that holds it
-	running   bool
-	abandoned bool
-	closed    bool   // a resolve has said that it moved no money, so it never may
-	stored    reply  // the last execution's reply, as repeats get it
-	result    reply  // what really happened; zero if nothing did
-	entryID   string // the money that it moved
+	owner   payload // of the request that last claimed it
+	running bool
+	stored  reply // what repeats get until it expires
+	expires time.Time
+
+	closed  bool   // a resolve has said that it moved no money, so it never may
+	result  reply  // what really happened; zero if nothing did
+	entryID string // the money that it moved
 }
 
-type callKey struct{}
+func (r *keyRecord) abandoned() bool { return r.closed && r.result.Status == 0 }
 
-func callOf(r *http.Request) *call { return r.Context().Value(callKey{}).(*call) }
-
-// parseKey returns the key that text stands for, or text itself and an error.
-func parseKey(text string) (string, error) {
-	key, err := idempotency.ParseKey(text)
-	return cmp.Or(key, text), err
+// A payload is what a request asked for under its key.
+type payload struct {
+	kind                   dialect.Kind
+	path, query, reference string
+	body                   []byte
 }
 
-// newGuard returns the idempotency middleware around [call.execute].
-func (w *world) newGuard() http.Handler {
-	middleware, err := idempotency.New(idempotency.Config{
-		Store:         &idempotency.MemoryStore{Now: w.now, MaxBytes: math.MaxInt}, // the books bound it
-		Scope:         func(r *http.Request) string { return callOf(r).logged.Account },
-		Retention:     max(w.cfg.retention, time.Millisecond),
-		Lease:         24 * time.Hour, // no owner dies here, though a debugger may pause one
-		MaxReplyBytes: math.MaxInt,
-		Logger:        slog.New(slog.DiscardHandler),
-	})
-	if err != nil {
-		panic(err) // no option can make this configuration invalid
-	}
-	return middleware.Wrap(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-		answer := callOf(r).execute()
-		if answer.code == codeNotExecuted {
-			idempotency.NothingHappened(r.Context())
-		}
-		answer.send(rw)
-	}))
-}
-
-// write answers a request that must carry a key.
-func (c *call) write() reply {
-	w := c.world
-	stripe := w.cfg.dialect == stripeDialect{}
-	if stripe && c.logged.Key == "" {
-		c.noteMissingKey()
-		return c.disturb(c.backend)
-	}
-
-	guard, abandoned := c.openRecord()
-	if abandoned {
-		return c.abandonedReply()
-	}
-	r := c.request.WithContext(context.WithValue(c.request.Context(), callKey{}, c))
-	r.Body = io.NopCloser(bytes.NewReader(c.logged.Body))
-	if stripe { // one scope for all endpoints, with the path as part of the payload
-		r.URL = &url.URL{Path: "/", RawQuery: r.URL.RawQuery + "&path=" + url.QueryEscape(r.URL.Path)}
-	}
-	rec := newRecorder(math.MaxInt)
-	guard.ServeHTTP(rec, r)
-
-	answer := rec.reply
-	c.replayed = answer.header.Get(replayedHeader) == "true"
-	if w.cfg.dialect == (coreDialect{}) || stripe && !c.replayed {
-		answer.header.Del(replayedHeader)
-	}
-	switch {
-	case c.executed:
-		answer.code = c.code
-	case !c.replayed:
-		answer = c.translate(answer)
-	}
-	if w.cfg.conflictOnRepeat && (c.replayed || answer.code == codeProcessing || answer.code == codeKeyReused) {
-		c.replayed = false
-		return reply{status: http.StatusConflict, header: http.Header{}, code: codeProcessing}
-	}
-	return answer
-}
-
-// openRecord finds or starts the record of the request's key, and returns the
-// middleware that knows the key.
-func (c *call) openRecord() (guard http.Handler, abandoned bool) {
-	w := c.world
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if c.badKey != nil {
-		return w.newer.guard, false
-	}
-	c.record = c.findRecord(true)
-	return c.record.guard, c.record.abandoned
-}
-
-// findRecord returns the record of the request's key, and keeps a new one only if
-// asked to. The caller holds c.world.mu.
-func (c *call) findRecord(keep bool) *keyRecord {
-	w := c.world
-	id := scopedKey{c.logged.Account, c.route.endpoint, c.logged.Key}
-	if w.cfg.dialect == (stripeDialect{}) {
-		id.endpoint = ""
-	}
+// record returns the record of a key, and keeps a new one only if asked to. The
+// caller holds w.mu.
+func (w *world) record(id scopedKey, keep bool) *keyRecord {
 	if record := cmp.Or(w.newer.keys[id], w.older.keys[id]); record != nil {
 		return record
 	}
-	record := &keyRecord{guard: w.newer.guard}
+	record := new(keyRecord)
 	if keep {
 		w.newer.keys[id] = record
-		w.grow(300 + len(id.account) + len(id.endpoint) + len(id.key))
+		w.grow(450 + len(id.account) + len(id.scope) + len(id.key))
 	}
 	return record
 }
 
-// execute does the work of a request that has claimed its key.
-func (c *call) execute() reply {
-	w, record := c.world, c.record
-	w.mu.Lock()
-	earlier := *record // a resolve may have come since openRecord
-	record.running, record.stored = !earlier.closed, reply{}
-	w.mu.Unlock()
-
-	var answer, result reply
-	switch {
-	case earlier.abandoned:
-		answer = c.abandonedReply()
-	case earlier.closed: // and expired, or the middleware would have replayed it
-		answer = earlier.result
-	default:
-		answer = c.disturb(func() reply {
-			result = c.backend()
-			return result
-		})
+// inquire is [dialect.Host.Inquire]. The caller holds w.mu.
+func (w *world) inquire(id scopedKey, block bool) dialect.KeyState {
+	record := w.record(id, block)
+	if block && !record.running && record.entryID == "" {
+		record.closed = true
 	}
-	c.executed, c.code = true, answer.code
+	return dialect.KeyState{Running: record.running, Abandoned: record.abandoned(), Result: record.result}
+}
 
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	record.running, record.stored = false, answer
+// runOnce answers a request that has a key.
+func (c *call) runOnce() reply {
+	if answer, claimed := c.claim(); !claimed {
+		return answer
+	}
+	var result reply
+	answer := c.disturb(func() reply {
+		result = c.work()
+		return result
+	})
+
+	w, record := c.world, c.record
+	w.lock()
+	defer w.unlock()
+	record.running = false
 	// A key that is used again after it expired never takes back a charge.
-	if record.entryID == "" && result.status != 0 && result.code != codeNotExecuted {
+	if record.entryID == "" && result.Status != 0 && !result.NotStored {
 		record.result, record.entryID = result, c.entryID
 	}
-	w.grow(600 + 2*result.size())
+	if answer.NotStored {
+		if result.Status != 0 && !result.NotStored {
+			c.store(result)
+		}
+		return answer
+	}
+	c.store(answer)
+	return c.mark(answer)
+}
+
+// claim takes the request's key, or returns the answer to a repeat.
+func (c *call) claim() (answer reply, claimed bool) {
+	w, key := c.world, c.route.Key
+	w.lock()
+	defer w.unlock()
+	record := w.record(scopedKey{c.Account, key.Scope, c.logged.Key}, true)
+	c.record = record
+	mine := payload{c.route.Kind, c.logged.Path, strings.Clone(c.URL.RawQuery), c.logged.Reference, c.Body}
+
+	if record.abandoned() {
+		return c.refuse(http.StatusGone, dialect.Abandoned, "this key was abandoned, and no request with it will be executed"), false
+	}
+	if !record.running && !w.instant.Before(record.expires) {
+		record.owner = mine
+		if record.closed {
+			c.store(record.result)
+			return c.mark(record.result), false
+		}
+		record.running = true
+		return reply{}, true
+	}
+
+	changed := key.OnChange != dialect.Replay && !mine.equals(record.owner)
+	if changed && !mine.mayBlock(record.owner) {
+		w.violate(KeyReused, c.logged.Number, fmt.Sprintf("key %.80q was sent again with another request", key.Value))
+	}
+	switch {
+	case w.cfg.conflictOnRepeat:
+		return reply{Status: http.StatusConflict, Code: dialect.Processing}, false
+	case changed && key.OnChange == dialect.RefuseAndFlag:
+		return c.refuse(http.StatusUnprocessableEntity, dialect.KeyReused, "this idempotency key was first sent with another request"), false
+	case record.running:
+		return c.refuse(http.StatusConflict, dialect.Processing, "the request with this key is still running"), false
+	}
+	c.replayed = true
+	if answer = record.stored; answer.Again != nil {
+		answer = answer.Again()
+	}
+	answer.Code = ""
+	return c.mark(answer), false
+}
+
+// store keeps a reply for the repeats of the request's key. The caller holds
+// c.world.mu.
+func (c *call) store(answer reply) {
+	w := c.world
+	retention := cmp.Or(w.cfg.retention, c.route.Key.Retention, defaultRetention)
+	c.record.stored, c.record.expires = answer, w.instant.Add(retention)
+	w.retention = max(w.retention, retention)
+	w.grow(sizeOf(answer) + cap(c.Body) + len(c.URL.RawQuery))
+}
+
+// mark returns answer with the dialect's sign of a first reply or of a replay.
+func (c *call) mark(answer reply) reply {
+	if mark := c.route.Key.Mark; mark != nil {
+		header := make(http.Header, len(answer.Header)+2)
+		maps.Copy(header, answer.Header)
+		mark(header, c.replayed)
+		answer.Header = header
+	}
 	return answer
 }
 
-// translate puts a refusal by the middleware into the dialect, and records the
-// violation that it shows.
-func (c *call) translate(refusal reply) reply {
-	w := c.world
-	var said wireError
-	_ = json.Unmarshal(refusal.body, &said) // the middleware's own JSON
-	switch said.Code {
-	case codeKeyMissing, codeKeyInvalid:
-		c.noteMissingKey()
-	case codeKeyReused:
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.violate(KeyReused, c, fmt.Sprintf("key %.80q was sent again with another request", c.logged.Key))
-		if w.cfg.dialect == (coreDialect{}) {
-			if c.replayed = c.record.stored.status != 0; c.replayed {
-				return c.record.stored
-			}
-			return c.refusal(http.StatusConflict, codeProcessing, "")
-		}
-	}
-	return c.refusal(refusal.status, said.Code, said.Error)
+// mayBlock reports whether one of two requests under a key may be there to use the
+// key up, so that the other cannot run. That takes a request that moves no money
+// and is for no other order.
+func (p payload) mayBlock(other payload) bool {
+	return (p.kind == dialect.Step || other.kind == dialect.Step) &&
+		(p.reference == other.reference || p.reference == "" || other.reference == "")
 }
 
-func (c *call) noteMissingKey() {
-	if !c.route.movesMoney() {
-		return
-	}
-	c.world.mu.Lock()
-	defer c.world.mu.Unlock()
-	c.world.violate(MissingKey, c, "POST "+printable(c.logged.Path)+" had no valid "+keyHeader+" header")
+func (p payload) equals(other payload) bool {
+	return p.path == other.path && sameForm(p.query, other.query) && sameBody(p.body, other.body)
 }
 
-// lookUp answers a lookup or a resolve.
-func (c *call) lookUp() reply {
-	if c.badKey != nil {
-		return c.refusal(http.StatusBadRequest, codeKeyInvalid, c.badKey.Error())
+// sameBody ignores the spacing and the order of fields, in JSON and in forms.
+func sameBody(a, b []byte) bool {
+	if bytes.Equal(a, b) {
+		return true
 	}
-	resolve := c.route.kind == resolveRoute
-	c.world.mu.Lock()
-	live := c.findRecord(resolve)
-	if resolve && !live.running && live.entryID == "" {
-		live.closed, live.abandoned = true, live.result.status == 0
+	if !json.Valid(a) || !json.Valid(b) {
+		return sameForm(string(a), string(b))
 	}
-	record := *live
-	c.world.mu.Unlock()
-
-	switch {
-	case record.abandoned:
-		return c.abandonedReply()
-	case record.running:
-		return c.keyRefusal(http.StatusConflict, codeProcessing, "the request with this key is still running")
-	case record.result.status == 0:
-		return c.keyRefusal(http.StatusNotFound, codeKeyUnknown, "no request with this key has been executed")
+	decode := func(text []byte) (value any) {
+		decoder := json.NewDecoder(bytes.NewReader(text))
+		decoder.UseNumber()
+		_ = decoder.Decode(&value) // it is valid
+		return value
 	}
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(record.result.body, &fields) != nil || fields == nil {
-		return c.keyRefusal(http.StatusInternalServerError, codeOutcomeUnknown, "the upstream's reply was not a JSON object")
-	}
-	fields["idempotencyKey"], _ = json.Marshal(c.logged.Key) // a string always marshals
-	return jsonReply(record.result.status, record.result.code, fields)
+	return reflect.DeepEqual(decode(a), decode(b))
 }
 
-func (c *call) abandonedReply() reply {
-	return c.keyRefusal(http.StatusGone, codeAbandoned, "this key was abandoned, and no request with it will be executed")
+func sameForm(a, b string) bool {
+	if a == b {
+		return true
+	}
+	first, errA := url.ParseQuery(a)
+	second, errB := url.ParseQuery(b)
+	return errA == nil && errB == nil && maps.EqualFunc(first, second, slices.Equal)
 }
 
-// keyRefusal is a refusal that names the key, as only the full contract does.
-func (c *call) keyRefusal(status int, code, message string) reply {
-	return jsonReply(status, code, wireError{Error: message, Code: code, IdempotencyKey: c.logged.Key})
+// longestRetention returns a time after which every key so far has expired.
+func (w *world) longestRetention() time.Duration {
+	w.lock()
+	defer w.unlock()
+	return cmp.Or(w.retention, w.cfg.retention, defaultRetention)
 }

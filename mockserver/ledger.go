@@ -3,7 +3,10 @@ package mockserver
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/payonce/payonce/mockserver/internal/dialect"
 )
 
 // An Entry is a line of the ledger: a charge or a refund that moved money.
@@ -15,8 +18,8 @@ type Entry struct {
 	PaymentMethod string    `json:"paymentMethod,omitempty"`
 	Reference     string    `json:"reference"`
 	Key           string    `json:"key"`
-	Account       string    `json:"-"`       // the API key
-	Request       int       `json:"request"` // the Number of the request that caused it
+	Account       string    `json:"-"`       // the first API key of the account
+	Request       int       `json:"request"` // the Number of the request that began it
 	Time          time.Time `json:"time"`
 }
 
@@ -27,7 +30,7 @@ type Request struct {
 	Time       time.Time `json:"time"`
 	Method     string    `json:"method"`
 	Path       string    `json:"path"`
-	Account    string    `json:"-"`             // the API key
+	Account    string    `json:"-"`             // the first API key of the account
 	Key        string    `json:"key,omitempty"` // from the header or a lookup's path
 	Reference  string    `json:"reference,omitempty"`
 	Body       []byte    `json:"-"`
@@ -56,24 +59,24 @@ type Stats struct {
 // Charges returns the payments that moved money, oldest first.
 func (s *Server) Charges() []Entry {
 	w := s.current()
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.lock()
+	defer w.unlock()
 	return slices.Concat(w.older.charges, w.newer.charges)
 }
 
 // Refunds returns the refunds that moved money, oldest first.
 func (s *Server) Refunds() []Entry {
 	w := s.current()
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.lock()
+	defer w.unlock()
 	return slices.Concat(w.older.refunds, w.newer.refunds)
 }
 
 // Requests returns a copy of the log, oldest first.
 func (s *Server) Requests() []Request {
 	w := s.current()
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.lock()
+	defer w.unlock()
 	requests := make([]Request, len(w.log))
 	for i, r := range w.log {
 		requests[i] = r.clone()
@@ -83,13 +86,57 @@ func (s *Server) Requests() []Request {
 
 // Stats returns the server's totals.
 func (s *Server) Stats() Stats {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.world.mu.Lock()
-	defer s.world.mu.Unlock()
-	stats := s.world.stats
-	stats.Scripted = len(s.plan.money.script) + len(s.plan.lookups.script)
+	w := s.current()
+	w.lock()
+	defer w.unlock()
+	stats := w.stats
+	for _, lane := range w.plan {
+		stats.Scripted += len(lane.script)
+	}
 	return stats
+}
+
+// post writes to the ledger that money moved. The caller holds w.mu.
+func (w *world) post(kind dialect.Kind, m dialect.Movement) {
+	entry := Entry{
+		ID: m.ID, PaymentID: m.ID, Amount: m.Amount, Currency: strings.ToUpper(m.Currency), PaymentMethod: m.Method,
+		Reference: m.Reference, Key: m.Key, Account: m.Account, Request: m.Request, Time: w.instant,
+	}
+	if kind == dialect.Refund {
+		entry.PaymentID = m.PaymentID
+		w.newer.refunds = append(w.newer.refunds, entry)
+		w.stats.Refunds++
+	} else {
+		w.newer.charges = append(w.newer.charges, entry)
+		w.stats.Charges++
+	}
+	w.checkRepeat(kind, entry)
+	delete(w.older.reversed, m.ID)
+	delete(w.newer.reversed, m.ID)
+	if w.running != nil {
+		w.running.entryID = m.ID
+	}
+	w.grow(400 + len(m.ID) + len(m.Currency) + len(m.Method) + len(m.Reference) + len(m.Key) + len(m.Account))
+}
+
+// reverse takes an entry out of the ledger. The caller holds w.mu.
+func (w *world) reverse(id string) {
+	remove := func(entries *[]Entry, count *int) bool {
+		for i, e := range slices.Backward(*entries) {
+			if e.ID == id {
+				*entries = slices.Delete(*entries, i, i+1)
+				*count--
+				return true
+			}
+		}
+		return false
+	}
+	for _, b := range []*book{w.newer, w.older} {
+		if remove(&b.refunds, &w.stats.Refunds) || remove(&b.charges, &w.stats.Charges) {
+			w.newer.reversed[id] = true
+			return
+		}
+	}
 }
 
 func (r *Request) clone() Request {

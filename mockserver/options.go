@@ -4,6 +4,10 @@ import (
 	"cmp"
 	"net/http"
 	"time"
+
+	"github.com/payonce/payonce/mockserver/internal/dialect"
+	"github.com/payonce/payonce/mockserver/internal/dialect/contract"
+	"github.com/payonce/payonce/mockserver/internal/dialect/stripe"
 )
 
 const (
@@ -15,11 +19,12 @@ const (
 type Option func(*config)
 
 type config struct {
-	dialect          dialect
+	newDialect       func(dialect.Host) dialect.Dialect
+	coreOnly         bool
 	conflictOnRepeat bool
 	inMemory         bool
 	upstream         http.Handler
-	retention        time.Duration
+	retention        time.Duration // zero leaves it to the dialect
 	memoryLimit      int
 	onRequest        func(Request)
 
@@ -30,21 +35,40 @@ type config struct {
 }
 
 func newConfig(options []Option) config {
-	cfg := config{dialect: fullDialect{}}
+	cfg := config{newDialect: contract.New}
 	for _, option := range options {
 		option(&cfg)
 	}
-	cfg.retention = cmp.Or(max(cfg.retention, 0), defaultRetention)
+	cfg.retention = max(cfg.retention, 0)
 	cfg.memoryLimit = cmp.Or(max(cfg.memoryLimit, 0), defaultMemoryLimit)
 	return cfg
 }
 
+// canBeAsked reports whether a client can find out what became of any request. The
+// mock cannot tell that of an upstream.
+func (c config) canBeAsked() bool { return !c.coreOnly && c.upstream == nil }
+
+// speak returns the option of a dialect.
+func speak(newDialect func(dialect.Host) dialect.Dialect) Option {
+	return func(c *config) { c.newDialect, c.coreOnly = newDialect, false }
+}
+
+// StripeDialect makes the server a Stripe of its own, with PaymentIntents, charges,
+// refunds, lists, search and webhooks. Keys are optional, and scoped by account
+// alone. The reference is metadata[reference] or metadata[order_id].
+//
+// Besides the names of the package's documentation, it knows Stripe's test payment
+// methods, such as pm_card_threeDSecure2Required. With an [Upstream], money moves on
+// POST /v1/charges, /v1/refunds, /v1/payment_intents with confirm=true, and
+// /v1/payment_intents/{id}/confirm.
+func StripeDialect() Option { return speak(stripe.New) }
+
 // CoreOnly makes the server offer only the contract's core, POST /payments. It
 // marks no replay, sends no error code, answers a changed request with the old
 // reply, reports every failure (a decline too) as a stored 500, and answers every
-// other route with 404. Of CoreOnly and [StripeDialect], the last one given applies.
+// other route with 404. Of CoreOnly and the dialects, the last one given applies.
 func CoreOnly() Option {
-	return func(c *config) { c.dialect = coreDialect{} }
+	return func(c *config) { c.newDialect, c.coreOnly = contract.NewCore, true }
 }
 
 // ConflictOnRepeat makes the server answer every repeat of a key, finished or
@@ -54,7 +78,7 @@ func ConflictOnRepeat() Option {
 }
 
 // KeyRetention sets how long a key is kept before it is new again. The default,
-// used unless d is positive, is 24 hours.
+// used unless d is positive, is 24 hours, or the provider's own time.
 func KeyRetention(d time.Duration) Option {
 	return func(c *config) { c.retention = d }
 }

@@ -23,23 +23,24 @@ func Storm() Mix {
 }
 
 // Script queues faults for the next requests, one each, after any that are
-// already queued. Faults aimed at lookups form a queue of their own. A script
-// comes before [Server.Sustain], which comes before [Server.Randomize].
+// already queued. Faults aimed at lookups or webhooks form queues of their own. A
+// script comes before [Server.Sustain], which comes before [Server.Randomize].
 //
 // Script panics on an invalid fault: read text from outside the program with
 // [Fault.UnmarshalText].
 func (s *Server) Script(faults ...Fault) {
 	parsed := mustParse(faults)
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	w := s.current()
+	w.lock()
+	defer w.unlock()
 	for _, f := range parsed {
-		lane := s.plan.lane(f.lookups)
+		lane := &w.plan[f.aim]
 		lane.script = append(lane.script, f)
 	}
 }
 
 // Sustain makes a fault hit every request until [Server.ClearFaults]. There is
-// one such fault for the requests that move money and one for lookups, and a
+// one such fault for payments, one for lookups and one for webhooks, and a
 // later one replaces an earlier one. A whole outage is
 //
 //	srv.Sustain(mockserver.Unavailable, mockserver.Unavailable.OnLookups())
@@ -47,17 +48,18 @@ func (s *Server) Script(faults ...Fault) {
 // Like [Server.Script], it panics on an invalid fault.
 func (s *Server) Sustain(faults ...Fault) {
 	parsed := mustParse(faults)
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	w := s.current()
+	w.lock()
+	defer w.unlock()
 	for _, f := range parsed {
-		s.plan.lane(f.lookups).sustained = f
+		w.plan[f.aim].sustained = f
 	}
 }
 
 // Randomize faults a share of requests, from 0 to 1, with faults drawn from mix,
 // or from [Storm] if mix is empty. The same seed gives the nth request the same
-// fault, however many lookups come between. Lookups are faulted, at the same
-// rate, only if the mix holds faults aimed at them.
+// fault, however many lookups come between. Lookups and webhooks are faulted, at the
+// same rate, only if the mix holds faults aimed at them.
 //
 // It replaces the last call, unless it returns an error.
 func (s *Server) Randomize(seed uint64, rate float64, mix Mix) error {
@@ -68,8 +70,9 @@ func (s *Server) Randomize(seed uint64, rate float64, mix Mix) error {
 		mix = Storm()
 	}
 	var next plan
-	next.money.random = lottery{rate: rate, source: rand.New(rand.NewPCG(seed, 1))}
-	next.lookups.random = lottery{rate: rate, source: rand.New(rand.NewPCG(seed, 2))}
+	for i := range next {
+		next[i].random = lottery{rate: rate, source: rand.New(rand.NewPCG(seed, uint64(i)+1))}
+	}
 	var total float64
 	for _, name := range slices.Sorted(maps.Keys(mix)) {
 		f, err := name.parse()
@@ -80,23 +83,27 @@ func (s *Server) Randomize(seed uint64, rate float64, mix Mix) error {
 		if total += weight; !(weight >= 0) || math.IsInf(total, 0) {
 			return fmt.Errorf("mockserver: weight %v of fault %q is negative or too large", weight, f.text())
 		}
-		next.lane(f.lookups).random.add(f, weight)
+		next[f.aim].random.add(f, weight)
 	}
 	if total == 0 {
 		return errors.New("mockserver: every weight in the mix is zero")
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.plan.money.random, s.plan.lookups.random = next.money.random, next.lookups.random
+	w := s.current()
+	w.lock()
+	defer w.unlock()
+	for i := range next {
+		w.plan[i].random = next[i].random
+	}
 	return nil
 }
 
 // ClearFaults ends scripted, sustained and random faults. Requests that have
 // already met one run their course.
 func (s *Server) ClearFaults() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.plan = plan{}
+	w := s.current()
+	w.lock()
+	defer w.unlock()
+	w.plan = plan{}
 }
 
 func mustParse(faults []Fault) []fault {
@@ -110,15 +117,8 @@ func mustParse(faults []Fault) []fault {
 	return parsed
 }
 
-// plan holds the faults to come.
-type plan struct{ money, lookups lane }
-
-func (p *plan) lane(lookups bool) *lane {
-	if lookups {
-		return &p.lookups
-	}
-	return &p.money
-}
+// plan holds the faults to come, by their aim.
+type plan [len(aimSuffixes)]lane
 
 // lane holds the faults for one kind of request.
 type lane struct {

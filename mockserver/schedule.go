@@ -63,7 +63,7 @@ func (s schedule) extensions(explored []fault, last int, withLasting bool) iter.
 			}
 			for _, f := range explored {
 				onLookups := f
-				onLookups.lookups = true
+				onLookups.aim = atLookups
 				if !yield(schedule{s.delivery, steps, []fault{f}}) {
 					return
 				}

@@ -4,37 +4,29 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/payonce/payonce/mockserver/internal/dialect"
 )
 
-const (
-	maxBody     = 1 << 20 // of a request, and of an upstream's reply
-	bodyTimeout = 5 * time.Second
-)
+// objectSize is about what a dialect keeps for a write or an act, besides its text.
+const objectSize = 600
 
 // A call is one request on its way through the server.
 type call struct {
-	world    *world
-	request  *http.Request // its body has been read into logged.Body
-	logged   *Request
-	route    route
-	order    order
-	invalid  error // why the body is not an order
-	badKey   error // why logged.Key is not a key
-	rejected reply // set if the request is refused before its key is looked at
-	fault    fault
-	started  func() // called when slow work has claimed its key
+	dialect.Call
+	world   *world
+	request *http.Request // its body has been read into Body
+	logged  *Request
+	route   dialect.Route
+	badBody *badBody
+	fault   fault
+	started func() // called when slow work has claimed its key
 
 	record   *keyRecord
-	code     string // of the reply, if this request executed
-	executed bool
 	replayed bool
 	entryID  string
 }
@@ -44,7 +36,6 @@ type call struct {
 func (s *Server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	c := s.admit(rw, r)
 	w := c.world
-	rw.Header().Set("Request-Id", "req_"+strconv.Itoa(c.logged.Number))
 
 	switch c.fault.name {
 	case DropBefore, refused: // refused, if its connection was already open
@@ -54,10 +45,10 @@ func (s *Server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		c.run()
 		resetConnection(rw)
 	case CutBody:
-		c.run().sendHalf(rw)
+		c.sendHalf(rw, c.run())
 		panic(http.ErrAbortHandler)
 	case GarbleBody:
-		proxyPage(c.run().status).send(rw)
+		c.send(rw, proxyPage(c.run().Status))
 	case StallBefore:
 		w.conclude(c, reply{})
 		c.stall(r.Context())
@@ -65,7 +56,7 @@ func (s *Server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		c.run()
 		c.stall(r.Context())
 	case StallBody:
-		c.run().sendHalf(rw)
+		c.sendHalf(rw, c.run())
 		c.stall(r.Context())
 	case Late:
 		go func() {
@@ -81,7 +72,7 @@ func (s *Server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		c.turnAway(rw, http.StatusServiceUnavailable)
 	case BadGateway:
 		c.run()
-		proxyPage(http.StatusBadGateway).send(rw)
+		c.send(rw, proxyPage(http.StatusBadGateway))
 	case GatewayTimeout:
 		started := make(chan struct{})
 		c.started = sync.OnceFunc(func() { close(started) })
@@ -90,120 +81,74 @@ func (s *Server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 			c.run()
 		}()
 		<-started // so that a prompt repeat cannot overtake this request
-		proxyPage(http.StatusGatewayTimeout).send(rw)
+		c.send(rw, proxyPage(http.StatusGatewayTimeout))
 	default:
 		answer := c.run()
 		if status := c.fault.resentStatus(); status != 0 {
 			answer = c.refusalAtTheDoor(status)
 		}
-		answer.send(rw)
+		c.send(rw, answer)
 	}
-}
-
-// admit reads a request, picks its fault and logs it.
-func (s *Server) admit(rw http.ResponseWriter, r *http.Request) *call {
-	c := &call{started: func() {}}
-	body, rejected := s.readBody(rw, r)
-	c.route = s.dialect.route(r, body)
-	if c.route.kind == unknownRoute && s.upstream != nil && s.dialect == (fullDialect{}) {
-		c.route = upstreamRoute(r)
-	}
-	c.logged = &Request{
-		Method: r.Method, Path: r.URL.Path, Account: s.account(r), Key: c.route.key,
-		Body: body, MovesMoney: c.route.movesMoney(),
-	}
-	if c.route.writes() {
-		c.logged.Key = r.Header.Get(keyHeader)
-	}
-	c.logged.Key, c.badKey = parseKey(c.logged.Key)
-	if c.rejected = rejected; rejected.status == 0 && c.logged.Account == "" {
-		c.rejected = s.dialect.refusal(http.StatusUnauthorized, codeUnauthorized, "send any API key as Authorization: Bearer <key>")
-	}
-	if c.logged.MovesMoney {
-		c.order, c.invalid = s.dialect.order(body)
-		c.logged.Reference = c.order.Reference
-	}
-	// What is kept must not pin the rest of a long request line or header.
-	for _, kept := range []*string{
-		&c.logged.Method, &c.logged.Path, &c.logged.Account, &c.logged.Key, &c.logged.Reference, &c.route.endpoint,
-	} {
-		*kept = strings.Clone(*kept)
-	}
-	if s.nextFault != nil && rejected.status == 0 {
-		c.fault = s.nextFault(c) // as it is sent, so that the next dial meets the next fault
-	}
-	time.Sleep(s.latency)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c.world = s.world
-	if s.nextFault == nil && rejected.status == 0 { // a fault would hide why it was rejected
-		c.fault = s.plan.lane(!c.logged.MovesMoney).next()
-	}
-	c.logged.Fault = c.fault.text()
-	c.request = r.WithContext(c.world.ctx) // work goes on when the client leaves
-	c.world.arrive(c.logged)
-	return c
-}
-
-// readBody returns the request's body, or a refusal if it is too large, too slow
-// or compressed.
-func (s *Server) readBody(rw http.ResponseWriter, r *http.Request) ([]byte, reply) {
-	if r.ContentLength == 0 {
-		return nil, reply{}
-	}
-	// A ResponseWriter that cannot set deadlines leaves them to its own server.
-	control := http.NewResponseController(rw)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	refuse := func(status int, code, message string) ([]byte, reply) {
-		rw.Header().Set("Connection", "close")
-		return nil, s.dialect.refusal(status, code, message)
-	}
-	const tooLarge = "the request body is larger than 1 MiB"
-	if r.ContentLength > maxBody {
-		return refuse(http.StatusRequestEntityTooLarge, "request_too_large", tooLarge)
-	}
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
-		return refuse(http.StatusUnsupportedMediaType, "unsupported_encoding", "the request body must not be compressed")
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(rw, r.Body, maxBody))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return refuse(http.StatusRequestEntityTooLarge, "request_too_large", tooLarge)
-	}
-	if err != nil {
-		return refuse(http.StatusRequestTimeout, "request_timeout", fmt.Sprintf("the whole request body did not arrive within %v", bodyTimeout))
-	}
-	_ = control.SetReadDeadline(time.Time{})
-	return body, reply{}
-}
-
-// account returns the request's API key, or "" if it has none.
-func (cfg *config) account(r *http.Request) string {
-	scheme, credentials, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(credentials)
-	}
-	if cfg.dialect != (stripeDialect{}) && cfg.upstream == nil {
-		return ""
-	}
-	if user, _, ok := r.BasicAuth(); ok {
-		return user
-	}
-	return strings.TrimSpace(credentials)
 }
 
 // run answers the request as a healthy network would have it answered.
 func (c *call) run() (answer reply) {
 	defer func() { c.world.conclude(c, answer) }()
-	switch {
-	case c.rejected.status != 0:
-		return c.rejected
-	case c.route.writes():
-		return c.write()
-	case c.route.kind == lookupRoute || c.route.kind == resolveRoute:
-		return c.disturb(c.lookUp)
+	if refusal := c.check(); refusal.Status != 0 {
+		return refusal
 	}
-	return c.disturb(c.backend)
+	if c.route.Key.Value != "" {
+		return c.runOnce()
+	}
+	return c.disturb(c.work)
+}
+
+// check returns the refusal, if any, that comes before the request's key is used.
+func (c *call) check() reply {
+	w := c.world
+	w.lock()
+	defer w.unlock()
+	switch {
+	case c.badBody != nil:
+		return c.refuse(c.badBody.status, c.badBody.code, c.badBody.message)
+	case c.route.APIKey == "":
+		return c.refuse(http.StatusUnauthorized, dialect.Unauthorized, "the request has no valid credentials; the mock takes any API key")
+	case w.revoked[c.route.APIKey]:
+		return c.refuse(http.StatusUnauthorized, dialect.Unauthorized, "the API key has been revoked")
+	case c.logged.MovesMoney && c.route.Key.Value == "":
+		w.violate(MissingKey, c.logged.Number, "POST "+dialect.Printable(c.logged.Path)+" had no valid idempotency key")
+	}
+	return c.route.Reject
+}
+
+// work does what the request asks, with no regard to its key.
+func (c *call) work() reply {
+	w := c.world
+	if w.cfg.upstream != nil && !c.route.Local {
+		return c.forward()
+	}
+	if c.route.Takes > 0 {
+		w.sleepUntil(w.ctx, w.now().Add(c.route.Takes))
+	}
+	w.lock()
+	defer w.unlock()
+	if c.route.Run == nil {
+		return c.refuse(http.StatusNotFound, dialect.NotFound, "no such route: "+dialect.Printable(c.Method)+" "+dialect.Printable(c.logged.Path))
+	}
+	return c.doing(c.route.Run)
+}
+
+// doing runs work, and credits the request with any money that it moves. The caller
+// holds c.world.mu.
+func (c *call) doing(work func() reply) reply {
+	w := c.world
+	w.running = c
+	defer func() { w.running = nil }()
+	answer := work()
+	if c.Method != http.MethodGet {
+		w.grow(objectSize + 3*len(c.Body))
+	}
+	return answer
 }
 
 // disturb does work under the faults that act inside the server.
@@ -216,7 +161,7 @@ func (c *call) disturb(work func() reply) reply {
 		work()
 		fallthrough
 	case ErrorBefore:
-		return c.refusal(http.StatusInternalServerError, codeOutcomeUnknown, "the server failed")
+		return c.refusal(http.StatusInternalServerError, dialect.OutcomeUnknown, "the server failed")
 	}
 	return work()
 }
@@ -246,26 +191,37 @@ func (c *call) turnAway(rw http.ResponseWriter, status int) {
 	}
 	answer := c.refusalAtTheDoor(status)
 	c.world.conclude(c, answer)
-	answer.send(rw)
+	c.send(rw, answer)
 }
 
 // refusalAtTheDoor is the reply of a server that has not looked at the key.
 func (c *call) refusalAtTheDoor(status int) reply {
 	switch status {
 	case http.StatusUnauthorized:
-		return c.refusal(status, codeUnauthorized, "the API key is not valid")
+		return c.refusal(status, dialect.Unauthorized, "the API key is not valid")
 	case http.StatusNotFound:
-		return c.refusal(status, codeNotFound, "no such route")
+		return c.refusal(status, dialect.NotFound, "no such route")
 	case http.StatusTooManyRequests:
-		return c.refusal(status, codeRateLimited, "too many requests")
+		return c.refusal(status, dialect.RateLimited, "too many requests")
 	case http.StatusServiceUnavailable:
-		return c.refusal(status, codeNotExecuted, "the service is unavailable; nothing was executed")
+		return c.refusal(status, dialect.NotExecuted, "the service is unavailable; nothing was executed")
 	}
 	return c.refusal(status, "", "the request was refused")
 }
 
+// refusal is an error reply in the dialect's words.
 func (c *call) refusal(status int, code, message string) reply {
-	return c.world.cfg.dialect.refusal(status, code, message)
+	c.world.lock()
+	defer c.world.unlock()
+	return c.refuse(status, code, message)
+}
+
+// refuse is refusal, for a caller that holds c.world.mu.
+func (c *call) refuse(status int, code, message string) reply {
+	answer := c.world.api.Refuse(&c.Call, status, code, message)
+	answer.Code = code
+	answer.NotStored = answer.NotStored || code == dialect.NotExecuted
+	return answer
 }
 
 // resetConnection ends an HTTP/1.1 connection with a TCP reset, or an HTTP/2

@@ -34,7 +34,6 @@ type Server struct {
 
 	mu       sync.Mutex
 	world    *world
-	plan     plan
 	expected []ViolationKind
 }
 
@@ -100,7 +99,7 @@ func (s *Server) Client() *http.Client { return s.client }
 // and waits for all of that. The ledger and the log can still be read.
 func (s *Server) Close() {
 	w := s.current()
-	w.stop()
+	w.close()
 	// The side that closes first keeps its port in TIME_WAIT. Thousands of server
 	// ports in that state make each new Listen slow.
 	s.transport.CloseIdleConnections()
@@ -112,25 +111,32 @@ func (s *Server) Close() {
 }
 
 // Wait blocks until every request that has arrived has been executed or thrown
-// away, slow and late ones included. It does not wait for stalled replies.
+// away, slow and late ones included, and the webhooks that are due have been sent.
+// It does not wait for stalled replies.
 func (s *Server) Wait() { s.current().wait() }
 
 // Now returns the time on the server's clock.
 func (s *Server) Now() time.Time { return s.current().now() }
 
-// Advance moves the server's clock forward: keys expire, and slow, late and
-// stalled requests whose time has come go on. A negative d does nothing. The
-// client's clock does not move; inside a synctest bubble, time.Sleep moves both.
-func (s *Server) Advance(d time.Duration) { s.current().advance(d) }
+// Advance moves the server's clock forward: keys expire, holds lapse, and slow, late
+// and stalled requests and webhooks whose time has come go on. A negative d does
+// nothing. The client's clock does not move; inside a synctest bubble, time.Sleep
+// moves both.
+func (s *Server) Advance(d time.Duration) {
+	w := s.current()
+	w.advance(d)
+	w.ring()
+}
 
-// Reset returns the server to its first state: no keys, payments, faults, log or
-// violations, and the real time. Requests in progress leave no trace.
+// Reset returns the server to its first state: no keys, payments, faults, log,
+// violations, webhooks or rotated API keys, and the real time. Requests in progress
+// leave no trace.
 func (s *Server) Reset() {
 	s.mu.Lock()
 	old := s.world
-	s.world, s.plan = newWorld(&s.config), plan{}
+	s.world = newWorld(&s.config)
 	s.mu.Unlock()
-	old.stop()
+	old.close()
 	old.wait()
 }
 

@@ -3,9 +3,10 @@ package mockserver
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/payonce/payonce/mockserver/internal/dialect"
 )
 
 // maxTimeline is the most lines that a timeline shows.
@@ -18,12 +19,12 @@ func (r Request) String() string {
 
 func (r Request) describe() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s %s", printable(r.Method), printable(r.Path))
+	fmt.Fprintf(&b, "%s %s", dialect.Printable(r.Method), dialect.Printable(r.Path))
 	if r.Key != "" && !strings.Contains(r.Path, "/keys/") {
-		fmt.Fprintf(&b, " key=%s", printable(r.Key))
+		fmt.Fprintf(&b, " key=%s", dialect.Printable(r.Key))
 	}
 	if r.Reference != "" {
-		fmt.Fprintf(&b, " reference=%s", printable(r.Reference))
+		fmt.Fprintf(&b, " reference=%s", dialect.Printable(r.Reference))
 	}
 	switch {
 	case !r.Done:
@@ -40,24 +41,12 @@ func (r Request) describe() string {
 		b.WriteString(" replayed")
 	}
 	if r.EntryID != "" {
-		b.WriteString(", money moved: " + printable(r.EntryID))
+		b.WriteString(", money moved: " + dialect.Printable(r.EntryID))
 	}
 	if r.Fault != None && r.Fault != "" {
 		fmt.Fprintf(&b, " [fault %s]", r.Fault)
 	}
 	return b.String()
-}
-
-// printable returns a client's text so that it cannot break or flood a line.
-func printable(text string) string {
-	const limit = 100
-	if len(text) > limit {
-		text = strings.ToValidUTF8(text[:limit], "") + "..."
-	}
-	if quoted := strconv.Quote(text); len(quoted) != len(text)+2 || strings.Contains(text, " ") {
-		return quoted
-	}
-	return text
 }
 
 // An event is a line of a timeline.

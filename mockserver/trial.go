@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/payonce/payonce/mockserver/internal/dialect"
 )
 
 const (
@@ -103,26 +105,26 @@ func (tr *trial) nextFault(c *call) fault {
 	if !tr.armed {
 		return fault{}
 	}
-	tr.askedToPay = tr.askedToPay || c.route.kind == paymentRoute
-	if c.route.kind == refundRoute {
-		tr.refundOf = c.order.PaymentID
+	tr.askedToPay = tr.askedToPay || c.route.Kind == dialect.Payment
+	if c.route.Kind == dialect.Refund {
+		tr.refundOf = c.route.Order.PaymentID
 	}
-	return tr.take(c.logged.MovesMoney)
+	return tr.take(c.aim())
 }
 
 func (tr *trial) refuseDial() bool {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
-	if !tr.armed || tr.peek(true).name != refused {
+	if !tr.armed || tr.peek(atPayments).name != refused {
 		return false
 	}
-	tr.take(true)
+	tr.take(atPayments)
 	tr.events = append(tr.events, event{time.Now(), "a connection is refused"})
 	return true
 }
 
 // peek returns the fault of the next request. The caller holds tr.mu.
-func (tr *trial) peek(movesMoney bool) fault {
+func (tr *trial) peek(target aim) fault {
 	if tr.requests < len(tr.steps) {
 		return tr.steps[tr.requests]
 	}
@@ -130,7 +132,7 @@ func (tr *trial) peek(movesMoney bool) fault {
 		return fault{}
 	}
 	for _, f := range tr.lasting {
-		if f.lookups != movesMoney {
+		if f.aim == target {
 			return f
 		}
 	}
@@ -138,8 +140,8 @@ func (tr *trial) peek(movesMoney bool) fault {
 }
 
 // take is peek, but uses the fault up.
-func (tr *trial) take(movesMoney bool) fault {
-	f := tr.peek(movesMoney)
+func (tr *trial) take(target aim) fault {
+	f := tr.peek(target)
 	if tr.requests++; tr.requests > len(tr.steps) && f.name != "" && tr.lastingSince.IsZero() {
 		tr.lastingSince = time.Now()
 	}
@@ -150,7 +152,7 @@ func (tr *trial) take(movesMoney bool) fault {
 // prepareRefusal makes the next request dial if it is to be refused, by closing
 // connections as a server does when it goes down. The caller holds tr.mu.
 func (tr *trial) prepareRefusal() {
-	tr.srv.http.SetKeepAlivesEnabled(tr.peek(true).name != refused)
+	tr.srv.http.SetKeepAlivesEnabled(tr.peek(atPayments).name != refused)
 }
 
 func (tr *trial) run(setup func(*testing.T, *Server) Checkout) result {
@@ -179,7 +181,7 @@ func (tr *trial) run(setup func(*testing.T, *Server) Checkout) result {
 	case TwiceInTurn, TwiceAfterExpiry:
 		<-tr.deliver("delivery 1", checkout)
 		if tr.delivery == TwiceAfterExpiry {
-			time.Sleep(tr.srv.retention + time.Hour)
+			time.Sleep(tr.srv.current().longestRetention() + time.Hour)
 		}
 		<-tr.deliver("delivery 2", checkout)
 	default:

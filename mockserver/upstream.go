@@ -2,11 +2,9 @@ package mockserver
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log"
 	"net"
@@ -15,6 +13,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/payonce/payonce/mockserver/internal/dialect"
 )
 
 // upstreamTimeout keeps a hung upstream from piling up requests.
@@ -23,12 +23,15 @@ const upstreamTimeout = 5 * time.Minute
 // Upstream puts the server's keys, faults and ledger in front of h, which answers
 // in place of the built-in payments. For a server at a URL, see [Proxy].
 //
-// Every POST is taken to move money, except in [StripeDialect]: a refund if its
-// path mentions "refund" or "cancel", and otherwise a charge. It enters the ledger
-// when h answers 2xx with no status that says otherwise, such as "failed". Whatever
-// h answers is stored for the key, except a 503 with the code "not_executed". The
-// mock answers lookups itself, and passes other requests through. A panic, or a
-// reply of more than 1 MiB, becomes a 502.
+// In the mock's own dialect every POST is taken to be a refund if its path mentions
+// "refund" or "cancel", a hold or its end if it mentions "authorize" or "void", and
+// otherwise a charge. It enters the ledger when h answers 2xx with no status that
+// says otherwise, such as "failed" or "pending", or once a later reply shows that it
+// succeeded. A refund leaves the ledger when a later reply shows that it failed.
+//
+// Whatever h answers is stored for the key, except a 503 with the code
+// "not_executed". The mock answers lookups itself, and passes other requests through.
+// A panic, or a reply of more than 1 MiB, becomes a 502.
 func Upstream(h http.Handler) Option {
 	return func(c *config) { c.upstream = h }
 }
@@ -51,11 +54,12 @@ func Proxy(baseURL string) (http.Handler, error) {
 			return nil
 		},
 		ErrorHandler: func(rw http.ResponseWriter, _ *http.Request, err error) {
-			status, code := http.StatusBadGateway, codeOutcomeUnknown
+			status, code := http.StatusBadGateway, dialect.OutcomeUnknown
 			if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-				status, code = http.StatusServiceUnavailable, codeNotExecuted
+				status, code = http.StatusServiceUnavailable, dialect.NotExecuted
 			}
-			fullDialect{}.refusal(status, code, "the upstream failed: "+err.Error()).send(rw)
+			rw.WriteHeader(status)
+			_ = json.NewEncoder(rw).Encode(map[string]string{"error": "the upstream failed: " + err.Error(), "code": code})
 		},
 	}, nil
 }
@@ -72,78 +76,31 @@ func (b abortOnError) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// upstreamRoute classes a request that the dialect does not know.
-func upstreamRoute(r *http.Request) route {
-	path := strings.ToLower(r.URL.Path)
-	switch {
-	case r.Method != http.MethodPost:
-		return route{kind: readRoute}
-	case strings.Contains(path, "refund"), strings.Contains(path, "cancel"):
-		return route{kind: refundRoute, endpoint: r.URL.Path}
-	}
-	return route{kind: paymentRoute, endpoint: r.URL.Path}
-}
-
-// upstreamReply is what the ledger can use of an upstream's answer.
-type upstreamReply struct {
-	ID        string `json:"id"`
-	PaymentID string `json:"paymentId"`
-	RefundID  string `json:"refundId"`
-	Status    string `json:"status"`
-	Code      string `json:"code"`
-	Amount    int64  `json:"amount"`
-	Currency  string `json:"currency"`
-}
-
 // forward has the upstream answer the request, and posts what it charged.
 func (c *call) forward() reply {
-	rec := newRecorder(maxBody)
-	failure := c.callUpstream(rec)
-	var said upstreamReply
-	_ = json.Unmarshal(rec.body, &said) // any field may be missing or of another type
-	if c.route.movesMoney() && rec.status/100 == 2 && movedMoney(said.Status) {
-		o := c.order
-		o.Amount, o.Currency = cmp.Or(o.Amount, said.Amount), cmp.Or(o.Currency, strings.ToUpper(said.Currency))
-		id := cmp.Or(said.RefundID, said.ID, said.PaymentID, fmt.Sprintf("req_%d", c.logged.Number))
-		c.world.mu.Lock()
-		c.world.post(c, id, o)
-		c.world.mu.Unlock()
-	}
-	switch {
-	case failure != "":
-		return c.refusal(http.StatusBadGateway, codeOutcomeUnknown, failure)
-	case rec.status == http.StatusServiceUnavailable && said.Code == codeNotExecuted:
-		return c.refusal(rec.status, said.Code, "the upstream is unavailable; nothing was executed")
-	}
-	rec.header.Del(replayedHeader)
-	return rec.reply
-}
-
-// callUpstream returns why there is no whole reply in rec, or "".
-func (c *call) callUpstream(rec *recorder) (failure string) {
-	defer func() {
-		if cause := recover(); rec.overflowed {
-			failure = "the upstream's reply is larger than 1 MiB"
-		} else if cause != nil {
-			failure = fmt.Sprintf("the upstream failed: %.200v", cause)
-		}
-	}()
-	ctx, cancel := context.WithTimeout(c.request.Context(), upstreamTimeout)
+	w := c.world
+	ctx, cancel := context.WithTimeout(w.ctx, upstreamTimeout) // work goes on when the client leaves
 	defer cancel()
 	r := c.request.Clone(ctx)
-	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(c.logged.Body)), int64(len(c.logged.Body)), nil
+	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(c.Body)), int64(len(c.Body)), nil
 	r.Header.Del("Accept-Encoding") // the ledger has to read the reply
-	c.world.cfg.upstream.ServeHTTP(rec, r)
-	rec.WriteHeader(http.StatusOK)
-	return ""
-}
+	rec := newRecorder()
+	failure := rec.record(w.cfg.upstream, r)
+	said := readUpstream(rec.Body)
 
-// movedMoney reads the status in a 2xx reply. A stateless fake gives whatever its
-// fixture holds, so only a status that denies the charge counts against it.
-func movedMoney(status string) bool {
-	switch strings.ToLower(status) {
-	case statusFailed, "declined", "requires_action":
-		return false
-	}
-	return true
+	w.lock()
+	defer w.unlock()
+	return c.doing(func() reply {
+		if rec.Status/100 == 2 {
+			c.account(said)
+		}
+		switch {
+		case failure != nil:
+			return c.refuse(http.StatusBadGateway, dialect.OutcomeUnknown, "the upstream failed: "+failure.Error())
+		case rec.Status == http.StatusServiceUnavailable && said.Code == dialect.NotExecuted:
+			return c.refuse(rec.Status, said.Code, "the upstream is unavailable; nothing was executed")
+		}
+		rec.Header().Del("Idempotent-Replayed")
+		return rec.reply
+	})
 }

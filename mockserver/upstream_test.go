@@ -176,23 +176,21 @@ func TestStripeDialect(t *testing.T) {
 		c.post(intents, "k", intentForm)
 		c.post(intents, "k", intentForm).want(t, 409, `{"error":{`, `"code":"idempotency_key_in_use"`)
 		srv.Wait()
-		const intent = `{"id":"pay_1","object":"payment_intent","status":"succeeded","amount":500,"currency":"usd","metadata":{"order_id":"o1"}`
+		const intent = `{"id":"pi_1","object":"payment_intent","status":"succeeded","amount":500,"currency":"usd","metadata":{"order_id":"o1"}`
 		c.auth = "Basic c2tfdGVzdDo=" // as curl -u sk_test: sends it
 		c.post(intents, "k", "metadata%5Border_id%5D=o1&confirm=true&payment_method=pm_card_visa&currency=usd&amount=500").
 			want(t, 200, intent).wantReplayed(t, "true")
-		c.get(intents+"/pay_1").want(t, 200, intent)
+		c.get(intents+"/pi_1").want(t, 200, intent)
 		c.post(intents, "k", intentForm+"&description=x").want(t, 400, `"type":"idempotency_error"`)
 		c.post("/v1/charges", "k", intentForm).want(t, 400, `"type":"idempotency_error"`)
 
 		c.post("/v1/charges", "d", "amount=1&currency=usd&source=tok_chargeDeclinedInsufficientFunds").
 			want(t, 402, `"type":"card_error"`, `"decline_code":"insufficient_funds"`).wantReplayed(t, "")
 		c.post("/v1/charges", "", "amount=1&currency=usd&source=tok_visa").want(t, 200, `"object":"charge"`)
-		c.post("/v1/refunds", "r1", "payment_intent=pay_1&amount=100").want(t, 200, `"object":"refund"`)
-		c.post("/v1/refunds", "r2", "payment_intent=pay_1").want(t, 200, `"amount":400`)
-		c.post("/v1/refunds", "r3", "payment_intent=pay_1").want(t, 400, "invalid_request_error")
-		c.lookup("k").want(t, 404, "resource_missing")
-		c.post(intents, "unconfirmed", "amount=1&currency=usd").want(t, 404, "needs an upstream")
-		c.post(intents+"/pay_1/confirm", "confirm", "").want(t, 404, "needs an upstream")
+		c.post("/v1/refunds", "r1", "payment_intent=pi_1&amount=100").want(t, 200, `"object":"refund"`)
+		c.post("/v1/refunds", "r2", "payment_intent=pi_1").want(t, 200, `"amount":400`)
+		c.post("/v1/refunds", "r3", "payment_intent=pi_1").want(t, 400, "invalid_request_error")
+		c.lookup("k").want(t, 404, "no such route")
 
 		srv.Script(mockserver.ErrorBefore)
 		for range 2 {

@@ -1,8 +1,11 @@
 package mockserver
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/payonce/payonce/mockserver/internal/dialect"
 )
 
 // maxViolations is how many violations of each kind are kept.
@@ -39,39 +42,44 @@ func (v Violation) String() string { return string(v.Kind) + ": " + v.Message }
 // each kind.
 func (s *Server) Violations() []Violation {
 	w := s.current()
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.lock()
+	defer w.unlock()
 	return slices.Clone(w.violations)
 }
 
 // violate records a violation. The caller holds w.mu.
-func (w *world) violate(kind ViolationKind, c *call, message string) {
+func (w *world) violate(kind ViolationKind, request int, message string) {
 	w.stats.Violations++
 	if w.violationsOf[kind]++; w.violationsOf[kind] <= maxViolations {
-		w.violations = append(w.violations, Violation{Kind: kind, Message: message, Request: c.logged.Number})
+		w.violations = append(w.violations, Violation{Kind: kind, Message: message, Request: request})
 	}
 }
 
-// checkRepeat records a violation if entry repeats an earlier charge or refund.
-// The caller holds w.mu.
-func (w *world) checkRepeat(c *call, entry Entry) {
-	kind, verb := DoubleCharge, "charged"
+// reference identifies what a merchant meant to charge or refund once.
+type reference struct {
+	account, text string
+	refundOf      string
+	amount        int64 // of a refund
+}
+
+// checkRepeat records a violation if entry repeats a charge or a refund that still
+// stands. The caller holds w.mu.
+func (w *world) checkRepeat(kind dialect.Kind, entry Entry) {
+	violation, verb := DoubleCharge, "charged"
 	id := reference{account: entry.Account, text: entry.Reference}
-	if c.route.kind == refundRoute {
-		kind, verb = DoubleRefund, "refunded"
+	if kind == dialect.Refund {
+		violation, verb = DoubleRefund, "refunded"
 		id.refundOf, id.amount = entry.PaymentID, entry.Amount
 	}
-	first, seen := w.older.references[id]
-	if !seen {
-		first, seen = w.newer.references[id]
+	stands := func(id string) bool { return id != "" && !w.newer.reversed[id] && !w.older.reversed[id] }
+	if first := cmp.Or(w.newer.references[id], w.older.references[id]); stands(first) {
+		w.violate(violation, entry.Request, fmt.Sprintf("reference %.80q was %s twice (%s and %s)", entry.Reference, verb, first, entry.ID))
+		return
 	}
-	switch {
-	case seen:
-		w.violate(kind, c, fmt.Sprintf("reference %.80q was %s twice (%s and %s)", entry.Reference, verb, first, entry.ID))
-	case c.record != nil && c.record.entryID != "":
-		w.violate(kind, c, fmt.Sprintf("key %.80q was %s again after it expired (%s and %s)", entry.Key, verb, c.record.entryID, entry.ID))
+	if c := w.running; c != nil && c.record != nil && stands(c.record.entryID) {
+		w.violate(violation, entry.Request, fmt.Sprintf("key %.80q was %s again after it expired (%s and %s)", c.Key, verb, c.record.entryID, entry.ID))
 	}
-	if !seen && entry.Reference != "" {
+	if entry.Reference != "" {
 		w.newer.references[id] = entry.ID
 	}
 }
@@ -84,11 +92,14 @@ func (v Violation) related(log []Request) []Request {
 		return nil
 	}
 	culprit := log[at]
-	keys := map[string]bool{culprit.Key: true}
+	sameOrder := func(r Request) bool {
+		return r.Number == culprit.Number || r.Reference == culprit.Reference && r.Reference != ""
+	}
+	keys := map[string]bool{}
 	for _, r := range log {
-		if r.Reference == culprit.Reference && r.Reference != "" {
+		if sameOrder(r) && r.Key != "" {
 			keys[r.Key] = true
 		}
 	}
-	return slices.DeleteFunc(log, func(r Request) bool { return r.Account != culprit.Account || !keys[r.Key] })
+	return slices.DeleteFunc(log, func(r Request) bool { return r.Account != culprit.Account || !sameOrder(r) && !keys[r.Key] })
 }

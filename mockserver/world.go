@@ -2,8 +2,10 @@ package mockserver
 
 import (
 	"context"
-	"net/http"
 	"sync"
+	"time"
+
+	"github.com/payonce/payonce/mockserver/internal/dialect"
 )
 
 // world is everything that a server remembers between two resets.
@@ -13,71 +15,96 @@ type world struct {
 	ctx  context.Context // done once the server is closed or reset
 	stop context.CancelFunc
 
-	mu           sync.Mutex
-	idle         sync.Cond // signalled when working falls to zero
-	working      int       // requests whose fate is not yet known
+	// mu guards the rest. Take it with lock, which first lets time catch up.
+	mu      sync.Mutex
+	instant time.Time // what the clock showed when mu was taken
+	idle    sync.Cond // signalled when working falls to zero
+	working int       // requests whose fate is not yet known, and webhooks being sent
+
+	api      dialect.Dialect
+	running  *call // whose work api is doing, if any
+	lastID   int
+	plan     plan
+	timers   timers
+	outbox   outbox
+	accounts map[string]string // of the API keys that were rotated in
+	revoked  map[string]bool
+	// retention is the longest time for which a key has been stored.
+	retention time.Duration
+
 	stats        Stats
-	lastID       int
 	log          []*Request
 	logSize      int
 	violations   []Violation
 	violationsOf map[ViolationKind]int
 
-	// Memory is bounded by keeping two books: when the newer is full, the older
-	// is dropped whole, with the store of keys that goes with it.
+	// Memory is bounded by keeping two books: when the newer is full, the older is
+	// dropped whole, with the timers, webhooks and dialect's objects of its time.
 	older, newer *book
+	onForget     []func()
 }
 
-// A book holds the keys, payments and ledger of a stretch of time.
+// A book holds the keys and ledger of a stretch of time.
 type book struct {
-	guard      http.Handler // the idempotency middleware, over a store of its own
+	number     int
 	keys       map[scopedKey]*keyRecord
-	payments   map[string]*payment
 	references map[reference]string // the first entry's ID
+	reversed   map[string]bool      // by an entry's ID
+	waits      map[string]wait      // by the ID of a payment or a refund
+	upstream   map[string]*watched  // the same
 	charges    []Entry
 	refunds    []Entry
 	size       int // estimated, in bytes
 }
 
-// reference identifies what a merchant meant to charge or refund once.
-type reference struct {
-	account, text string
-	refundOf      string
-	amount        int64 // of a refund
-}
-
 func newWorld(cfg *config) *world {
-	w := &world{clock: newClock(), cfg: cfg, violationsOf: map[ViolationKind]int{}, older: &book{}}
+	w := &world{
+		clock: newClock(), cfg: cfg, accounts: map[string]string{}, revoked: map[string]bool{},
+		violationsOf: map[ViolationKind]int{}, older: &book{}, newer: newBook(1),
+	}
 	w.ctx, w.stop = context.WithCancel(context.Background())
 	w.idle.L = &w.mu
-	w.newer = w.newBook()
+	w.api = cfg.newDialect(host{w})
 	return w
 }
 
-func (w *world) newBook() *book {
+func newBook(number int) *book {
 	return &book{
-		guard:      w.newGuard(),
-		keys:       map[scopedKey]*keyRecord{},
-		payments:   map[string]*payment{},
-		references: map[reference]string{},
+		number: number, keys: map[scopedKey]*keyRecord{}, references: map[reference]string{},
+		reversed: map[string]bool{}, waits: map[string]wait{}, upstream: map[string]*watched{},
 	}
 }
+
+// lock takes w.mu and runs the timers that are due.
+func (w *world) lock() {
+	w.mu.Lock()
+	now := w.now()
+	w.runTimers(now)
+	w.instant = now
+}
+
+func (w *world) unlock() { w.mu.Unlock() }
 
 // grow accounts for bytes added to the books, which get three eighths of the
 // memory limit each. The caller holds w.mu.
 func (w *world) grow(bytes int) {
-	if w.newer.size += bytes; w.newer.size > w.cfg.memoryLimit/8*3 {
-		w.older, w.newer = w.newer, w.newBook()
+	if w.newer.size += bytes; w.newer.size <= w.cfg.memoryLimit/8*3 {
+		return
+	}
+	w.older, w.newer = w.newer, newBook(w.newer.number+1)
+	w.timers.forgetBefore(w.older.number)
+	w.outbox.forgetBefore(w.older.number)
+	for _, forget := range w.onForget {
+		forget()
 	}
 }
 
 // arrive numbers and logs a request. The log gets a quarter of the memory limit.
+// The caller holds w.mu.
 func (w *world) arrive(r *Request) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.working++
 	w.stats.Requests++
-	r.Number, r.Time = w.stats.Requests, w.now()
+	r.Number, r.Time = w.stats.Requests, w.instant
 	w.log = append(w.log, r)
 	for w.logSize += r.size(); w.logSize > w.cfg.memoryLimit/4; w.log = w.log[1:] {
 		w.logSize -= w.log[0].size()
@@ -90,44 +117,38 @@ func (w *world) arrive(r *Request) {
 func (w *world) conclude(c *call, answer reply) {
 	w.mu.Lock()
 	r := c.logged
-	r.Done, r.Status, r.Code, r.Replayed, r.EntryID = true, answer.status, answer.code, c.replayed, c.entryID
+	r.Done, r.Status, r.Code, r.Replayed, r.EntryID = true, answer.Status, answer.Code, c.replayed, c.entryID
 	w.mu.Unlock()
 
 	defer func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if w.working--; w.working == 0 {
-			w.idle.Broadcast()
-		}
+		w.finishWork()
 	}()
 	if w.cfg.onRequest != nil {
 		w.cfg.onRequest(r.clone())
 	}
 }
 
+// finishWork undoes a w.working++. The caller holds w.mu.
+func (w *world) finishWork() {
+	if w.working--; w.working == 0 {
+		w.idle.Broadcast()
+	}
+}
+
 func (w *world) wait() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.lock()
+	defer w.unlock()
 	for w.working > 0 {
 		w.idle.Wait()
 	}
 }
 
-// post writes to the ledger that c moved money. The caller holds w.mu.
-func (w *world) post(c *call, id string, o order) {
-	entry := Entry{
-		ID: id, PaymentID: id, Amount: o.Amount, Currency: o.Currency, PaymentMethod: o.PaymentMethod,
-		Reference: o.Reference, Key: c.logged.Key, Account: c.logged.Account, Request: c.logged.Number, Time: w.now(),
-	}
-	if c.route.kind == refundRoute {
-		entry.PaymentID = o.PaymentID
-		w.newer.refunds = append(w.newer.refunds, entry)
-		w.stats.Refunds++
-	} else {
-		w.newer.charges = append(w.newer.charges, entry)
-		w.stats.Charges++
-	}
-	w.checkRepeat(c, entry)
-	c.entryID = id
-	w.grow(400 + len(id) + len(o.Currency) + len(c.logged.Body) + len(entry.Key) + len(entry.Account))
+// close ends stalls and timers, and hurries slow work.
+func (w *world) close() {
+	w.stop()
+	w.lock()
+	defer w.unlock()
+	w.setAlarm()
 }

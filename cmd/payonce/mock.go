@@ -143,7 +143,11 @@ func parseMockFlags(args []string) (mockSettings, error) {
 		}
 		return mockserver.MemoryLimit(int(mib) << 20), nil
 	})
-	dialect := flags.String("dialect", "full", "`name` of the API: full (the whole contract), core (POST /payments alone, no error codes) or stripe")
+	var dialect mockserver.Option
+	flags.Func("dialect", "`name` of the API: "+dialectNames()+"; full is the whole contract, and core is POST /payments alone (default full)", func(text string) (err error) {
+		dialect, err = parseDialect(text)
+		return err
+	})
 	conflict := flags.Bool("conflict-on-repeat", false, "answer every repeat of a key with an empty 409")
 	flags.BoolVar(&s.quiet, "quiet", false, "log no requests")
 	operands, err := parseFlags(flags, args, mockIntro, mockOutro)
@@ -153,14 +157,8 @@ func parseMockFlags(args []string) (mockSettings, error) {
 	if len(operands) > 0 {
 		return s, fmt.Errorf("unexpected argument %q: give an address with -addr, or a server to forward to with -upstream", operands[0])
 	}
-	switch strings.ToLower(strings.TrimSpace(*dialect)) {
-	case "full":
-	case "core":
-		s.options = append(s.options, mockserver.CoreOnly())
-	case "stripe":
-		s.options = append(s.options, mockserver.StripeDialect())
-	default:
-		return s, fmt.Errorf("-dialect must be full, core or stripe, not %q", *dialect)
+	if dialect != nil {
+		s.options = append(s.options, dialect)
 	}
 	if *conflict {
 		s.options = append(s.options, mockserver.ConflictOnRepeat())

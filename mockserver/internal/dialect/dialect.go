@@ -67,9 +67,13 @@ type Route struct {
 	APIKey string
 	// Key is the zero value unless the request is to run once for its key.
 	Key Key
+	// AboutKey is the key that a lookup asks about, for the log.
+	AboutKey string
 	// Order is what the request says of the money. The log shows its Reference and
 	// Explore reads a refund's PaymentID; the rest serves an upstream's ledger.
 	Order Movement
+	// Holds says that a Payment only asks for a hold, whatever an upstream answers.
+	Holds bool
 	// Takes is how long the work lasts, during which repeats of its key are refused.
 	Takes time.Duration
 

@@ -57,6 +57,9 @@ const (
 	Nobody Party = ""
 	Buyer  Party = "buyer"
 	Bank   Party = "bank"
+	// InvitedBuyer is a buyer who can act only if the shop has passed on a secret or
+	// a link. Explore leaves such a payment alone unless the checkout says so.
+	InvitedBuyer Party = "invited buyer"
 )
 
 // A KeyState is what became of a key.

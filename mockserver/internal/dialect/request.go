@@ -52,3 +52,15 @@ func Printable(text string) string {
 	}
 	return text
 }
+
+// DeclineOf returns the code with which every dialect declines a payment method, by
+// its name, or "".
+func DeclineOf(method string) string {
+	switch method = strings.ToLower(method); {
+	case strings.Contains(method, "insufficient"):
+		return InsufficientFunds
+	case strings.Contains(method, "declined"):
+		return CardDeclined
+	}
+	return ""
+}

@@ -1,0 +1,203 @@
+package stripe
+
+import (
+	"cmp"
+	"math"
+	"regexp"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/payonce/payonce/mockserver/internal/dialect"
+)
+
+const (
+	// searchLag is the longest that Stripe says a new object can be missing from a search.
+	searchLag  = time.Hour
+	maxClauses = 10
+	listParams = "created ending_before limit starting_after "
+)
+
+var (
+	intentListParams = params(listParams + "customer customer_account")
+	refundListParams = params(listParams + "charge payment_intent")
+	searchParams     = params("limit page query")
+)
+
+type stored interface{ base() *record }
+
+// A history holds each account's objects, oldest first.
+type history[T stored] struct {
+	byAccount map[string][]T
+	last      int // the number of the newest object
+}
+
+func newHistory[T stored](host dialect.Host) *history[T] {
+	h := &history[T]{byAccount: map[string][]T{}}
+	forgetUpTo := 0
+	host.OnForget(func() {
+		for account, items := range h.byAccount {
+			if kept := items[after(items, forgetUpTo):]; len(kept) > 0 {
+				h.byAccount[account] = slices.Clone(kept)
+			} else {
+				delete(h.byAccount, account)
+			}
+		}
+		forgetUpTo = h.last
+	})
+	return h
+}
+
+func (h *history[T]) add(item T) {
+	r := item.base()
+	h.byAccount[r.account], h.last = append(h.byAccount[r.account], item), r.number
+}
+
+// after returns the index of the first item whose number is greater than number.
+func after[T stored](items []T, number int) int {
+	return sort.Search(len(items), func(i int) bool { return items[i].base().number > number })
+}
+
+// A window is the part of a list that a request asks for.
+type window struct {
+	limit         int
+	from, to      int64 // seconds of creation, both included
+	startingAfter string
+	endingBefore  string
+}
+
+func (f *form) window() window {
+	w := window{
+		limit: int(min(f.integer("limit", 1, 10), 100)), startingAfter: f.text("starting_after"), endingBefore: f.text("ending_before"),
+		from: max(f.integer("created", 0, 0), f.integer("created[gte]", 0, 0), min(f.integer("created[gt]", 0, -1), math.MaxInt64-1)+1),
+		to:   min(f.integer("created", 0, math.MaxInt64), f.integer("created[lte]", 0, math.MaxInt64), f.integer("created[lt]", 0, math.MaxInt64)-1),
+	}
+	if w.startingAfter != "" && w.endingBefore != "" {
+		f.refuse("", "starting_after", "You may only specify one of these parameters: ending_before, starting_after.")
+	}
+	return w
+}
+
+// page returns the items in the window that match, newest first. It finds the window
+// by bisection, so its cost follows the page and not the list.
+func page[T stored](items []T, w window, matches func(T) bool) (found []T, more bool, refusal *apiError) {
+	start := sort.Search(len(items), func(i int) bool { return items[i].base().created >= w.from })
+	end := sort.Search(len(items), func(i int) bool { return items[i].base().created > w.to })
+	walk := slices.Backward[[]T]
+	if cursor := cmp.Or(w.startingAfter, w.endingBefore); cursor != "" {
+		_, digits, _ := strings.Cut(cursor, "_")
+		number, _ := strconv.Atoi(digits)
+		at := after(items, number) - 1
+		switch {
+		case at < 0 || items[at].base().id != cursor:
+			return nil, false, noSuch("object", cursor, "starting_after")
+		case w.startingAfter != "":
+			end = min(end, at)
+		default:
+			start, walk = max(start, at+1), slices.All[[]T]
+		}
+	}
+	for _, item := range walk(items[start:max(start, end)]) {
+		if !matches(item) {
+			continue
+		}
+		if more = len(found) == w.limit; more {
+			break
+		}
+		found = append(found, item)
+	}
+	if w.endingBefore != "" {
+		slices.Reverse(found)
+	}
+	return found, more, nil
+}
+
+// list answers with a page of items. Kind is "list" or "search_result".
+func list[T stored, Object any](r request, kind string, items []T, w window, matches func(T) bool, object func(T) Object) dialect.Reply {
+	found, more, refusal := page(items, w, matches)
+	if refusal != nil {
+		return refusal.reply()
+	}
+	body := listObject[Object]{Object: kind, Data: make([]Object, len(found)), HasMore: more, URL: r.URL.Path}
+	for i, item := range found {
+		body.Data[i] = object(item)
+	}
+	if more && kind != "list" {
+		body.NextPage = found[len(found)-1].base().id
+	}
+	return ok(body)
+}
+
+func (s *server) intentPage(r request, kind string, w window, matches func(*payment) bool) dialect.Reply {
+	withCharge := r.expands("data.latest_charge")
+	return list(r, kind, s.intentList.byAccount[r.Account], w, matches, func(p *payment) intentObject { return p.intentObject(withCharge) })
+}
+
+func (s *server) listIntents(r request) dialect.Route {
+	r.allow(intentListParams)
+	w, customer := r.window(), r.text("customer")
+	return dialect.Route{Run: func() dialect.Reply {
+		return s.intentPage(r, "list", w, func(p *payment) bool { return customer == "" || p.customer == customer })
+	}}
+}
+
+func (s *server) listRefunds(r request) dialect.Route {
+	r.allow(refundListParams)
+	w := r.window()
+	return dialect.Route{Run: func() dialect.Reply {
+		refunds := s.refundList.byAccount[r.Account]
+		if r.text(r.paymentParam()) != "" {
+			p, refusal := s.namedPayment(r)
+			if refusal != nil {
+				return refusal.reply()
+			}
+			refunds = p.refunds
+		}
+		return list(r, "list", refunds, w, func(*refund) bool { return true }, func(found *refund) refundObject { return found.object(r.form, "data.") })
+	}}
+}
+
+// searchClause matches the start of a query: metadata['order_id']:'7', or status:"succeeded".
+var searchClause = regexp.MustCompile(`^\s*(?:metadata\[['"]([^'"]+)['"]\]|(status|currency|customer)):(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(?:\s+(?i:AND\s)|\s|$)\s*`)
+
+var unescapeQuery = strings.NewReplacer(`\\`, `\`, `\'`, `'`, `\"`, `"`)
+
+// A clause is one condition of a search, on a metadata key or else on a field.
+type clause struct{ key, field, value string }
+
+func (c clause) fails(p *payment) bool {
+	value := p.metadata[c.key]
+	switch c.field {
+	case "status":
+		value = p.status
+	case "currency":
+		value = p.currency
+	case "customer":
+		value = p.customer
+	}
+	return !strings.EqualFold(value, c.value)
+}
+
+func (s *server) searchIntents(r request) dialect.Route {
+	r.allow(searchParams)
+	r.require("query")
+	var clauses []clause
+	for query := r.text("query"); query != ""; {
+		match := searchClause.FindStringSubmatch(query)
+		if match == nil || len(clauses) == maxClauses {
+			r.refuse("", "query", "The mock searches by up to ten of metadata['key'], status, currency and customer, each as field:'value', joined by AND.")
+			break
+		}
+		clauses, query = append(clauses, clause{match[1], match[2], unescapeQuery.Replace(match[3] + match[4])}), query[len(match[0]):]
+	}
+	w := r.window()
+	w.startingAfter = r.text("page")
+	return dialect.Route{Run: func() dialect.Reply {
+		w.to = s.host.Now().Add(-searchLag).Unix()
+		return s.intentPage(r, "search_result", w, func(p *payment) bool {
+			return !slices.ContainsFunc(clauses, func(c clause) bool { return c.fails(p) })
+		})
+	}}
+}
