@@ -11,9 +11,12 @@ import (
 
 // dialects holds the values of -dialect. The default needs no option.
 var dialects = map[string]mockserver.Option{
-	"full":   nil,
-	"core":   mockserver.CoreOnly(),
-	"stripe": mockserver.StripeDialect(),
+	"full":    nil,
+	"core":    mockserver.CoreOnly(),
+	"stripe":  mockserver.StripeDialect(),
+	"toss":    mockserver.TossDialect(),
+	"portone": mockserver.PortOneDialect(),
+	"paypal":  mockserver.PayPalDialect(),
 }
 
 func dialectNames() string { return strings.Join(slices.Sorted(maps.Keys(dialects)), ", ") }
