@@ -2,8 +2,9 @@
 //
 // Each payment is an [Intent] with one idempotency key. A [Client] sends the
 // same key and bytes until the server gives a verdict or time runs out, and
-// then says whether money moved: see [OutcomeOf]. [NewTransport] puts the same
-// loop under another provider's SDK.
+// then says whether money moved: see [OutcomeOf]. It speaks to Stripe, Toss
+// Payments, PortOne, PayPal or a server with payonce's own contract.
+// [NewTransport] puts the same loop under a provider's own SDK.
 //
 // A key protects one intent. To protect an order across double clicks, crashes
 // and replicas, use package journal.
@@ -20,13 +21,21 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/payonce/payonce/internal/engine"
+	"github.com/payonce/payonce/internal/provider"
+	"github.com/payonce/payonce/internal/provider/wire"
 )
 
-// Config sets up a [Client]. Only BaseURL and APIKey are required.
+// Config sets up a [Client]. It needs an APIKey, and a Provider or a BaseURL.
 type Config struct {
-	// BaseURL is where the API lives. It may have a path prefix.
+	// Provider is [Stripe], [Toss], [PortOne] or [PayPal]. Zero means a server
+	// with payonce's own contract.
+	Provider Provider
+	// BaseURL is where the API lives. It may have a path prefix. The default is
+	// the provider's live API.
 	BaseURL string
-	// APIKey is sent as a bearer token.
+	// APIKey is the account's secret key. For PayPal it is "clientID:secret".
 	APIKey string
 	// AllowInsecureHTTP lets the API key travel over plain http beyond loopback.
 	AllowInsecureHTTP bool
@@ -38,11 +47,12 @@ type Config struct {
 	Retry RetryPolicy
 	// KeyRetention is how long the server is sure to keep a key. An intent in or
 	// past the last tenth of it is sent only if the lookup has never seen it.
-	// The default, 10 minutes, is the shortest seen in the wild.
+	// The default is the provider's, or else 10 minutes, the shortest seen in the wild.
 	KeyRetention time.Duration
-	// Declined recognises a decline that the server reports some other way than
-	// with 402 or the status "failed". It must accept only replies that prove
-	// that no money moved. It sees whole replies, and may be called concurrently.
+	// Declined recognises a decline that a server with payonce's own contract
+	// reports some other way than with a stored 402 or the status "failed". It
+	// must accept only replies that prove that no money moved. It sees whole
+	// replies, and may be called concurrently.
 	Declined func(status int, body []byte) bool
 	// Logger gets a record of each attempt, and a warning with the intent when
 	// an outcome is Unknown. Nil logs nothing.
@@ -54,15 +64,11 @@ type Config struct {
 // Client calls one payments API. It is safe for concurrent use. Make one and
 // share it: its calls reuse connections and sit out an outage together.
 //
-// In every method a nil error means that money moved. Otherwise the result is
-// nil and the error is an [*Error].
+// In every method a nil error means that it did what its name says. Otherwise
+// the result is nil and the error is an [*Error].
 type Client struct {
-	engine   engine
-	declined func(status int, body []byte) bool
-	// apiKey is a func so that printing a Client does not show it.
-	apiKey            func() string
-	payments, refunds endpoint
-	reads             gate
+	core provider.Client
+	name string // the provider's
 }
 
 // New checks cfg and returns a client. It opens no connection.
@@ -75,7 +81,15 @@ func New(cfg Config) (*Client, error) {
 }
 
 func newClient(cfg Config) (*Client, error) {
-	base, err := parseBaseURL(cfg.BaseURL, cfg.AllowInsecureHTTP)
+	p := cfg.Provider
+	profile := p.rules()
+	switch typed := profile.New != nil; {
+	case !typed && !p.isZero():
+		return nil, errors.New("Provider must be Stripe, Toss, PortOne or PayPal: any other works only with NewTransport")
+	case typed && cfg.Declined != nil:
+		return nil, errors.New("Declined is only for payonce's own contract: a Provider knows its declines")
+	}
+	base, err := parseBaseURL(cmp.Or(strings.TrimSpace(cfg.BaseURL), profile.BaseURL), cfg.AllowInsecureHTTP)
 	if err != nil {
 		return nil, fmt.Errorf("BaseURL %w", err)
 	}
@@ -83,41 +97,41 @@ func newClient(cfg Config) (*Client, error) {
 	if apiKey == "" || !isVisibleASCII(apiKey) {
 		return nil, errors.New(`APIKey is required, in visible ASCII, without spaces or "Bearer"`)
 	}
-	policy, err := cfg.Retry.withDefaults()
-	if err != nil {
+	api := provider.API{BaseURL: base, Key: func() string { return apiKey }}
+	if api.Retention = cmp.Or(cfg.KeyRetention, p.KeyRetention, 10*time.Minute); api.Retention < minSetting {
+		return nil, fmt.Errorf("KeyRetention must be at least 1ms, not %v", api.Retention)
+	}
+	e := &engine.Engine{MaxReply: 1 << 20, Logger: cfg.Logger, OnAttempt: forEngine(cfg.OnAttempt)}
+	if err := cfg.Retry.configure(e, p); err != nil {
 		return nil, err
 	}
-	retention := cmp.Or(cfg.KeyRetention, 10*time.Minute)
-	if retention < minSetting {
-		return nil, fmt.Errorf("KeyRetention must be at least 1ms, not %v", retention)
-	}
-	c := &Client{
-		engine: engine{
-			policy: policy, retention: retention, retentionSetting: "Config.KeyRetention",
-			maxReply: 1 << 20, logger: cfg.Logger, onAttempt: cfg.OnAttempt,
-		},
-		declined: cfg.Declined,
-		apiKey:   func() string { return apiKey },
-		payments: endpoint{url: under(base, "payments")},
-		refunds:  endpoint{url: under(base, "refunds"), refunds: true},
-	}
 	if h := cfg.HTTPClient; h != nil {
-		c.engine.base, c.engine.jar = cmp.Or(h.Transport, http.DefaultTransport), h.Jar
+		e.Base, e.Jar = cmp.Or(h.Transport, http.DefaultTransport), h.Jar
 		if h.Timeout > 0 {
-			c.engine.policy.AttemptTimeout = min(policy.AttemptTimeout, h.Timeout)
+			e.Policy.AttemptTimeout = min(e.Policy.AttemptTimeout, h.Timeout)
 		}
 	} else {
-		c.engine.base = newPool(policy.AttemptTimeout)
+		e.Base = engine.NewPool(e.Policy.AttemptTimeout)
+	}
+
+	c := &Client{core: provider.Client{Engine: e, API: api}, name: cmp.Or(profile.Name, wire.Name)}
+	if profile.New == nil {
+		c.core.Driver = wire.New(api, cfg.Declined)
+		return c, nil
+	}
+	e.MaxReply = maxProviderReply
+	if c.core.Driver, err = profile.New(api); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
 
 // CloseIdleConnections closes the pooled connections that no call is using.
-func (c *Client) CloseIdleConnections() { c.engine.closeIdleConnections() }
+func (c *Client) CloseIdleConnections() { c.core.Engine.CloseIdleConnections() }
 
 // parseBaseURL never quotes the URL, which may hold a password.
 func parseBaseURL(raw string, allowInsecure bool) (*url.URL, error) {
-	u, err := url.Parse(strings.TrimSpace(raw))
+	u, err := url.Parse(raw)
 	switch {
 	case err != nil || u.Hostname() == "" || (u.Scheme != "https" && u.Scheme != "http"):
 		return nil, errors.New("must be an http or https URL, such as https://api.example.com/v1")
@@ -133,22 +147,4 @@ func parseBaseURL(raw string, allowInsecure bool) (*url.URL, error) {
 func isLoopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
-}
-
-// under returns base with segments added to its path, each as text.
-func under(base *url.URL, segments ...string) *url.URL {
-	u := *base
-	u.RawPath = base.EscapedPath()
-	for _, segment := range segments {
-		escaped := url.PathEscape(segment)
-		if segment == "." || segment == ".." {
-			escaped = strings.Repeat("%2E", len(segment))
-		}
-		u.Path += "/" + segment
-		u.RawPath += "/" + escaped
-	}
-	if u.RawPath == u.Path {
-		u.RawPath = "" // spares every request a check that the two agree
-	}
-	return &u
 }

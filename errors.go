@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
+
+	"github.com/payonce/payonce/internal/provider"
 )
 
 // Outcome says whether money moved.
@@ -15,7 +18,7 @@ const (
 	Unknown Outcome = iota
 	// Succeeded means that money moved, once.
 	Succeeded
-	// Declined means that the server tried and was refused. No money moved.
+	// Declined means that the server tried and was refused. No money moved, and nobody can pay it any more.
 	Declined
 	// NotExecuted means that no money moved, and that no request sent so far can move any.
 	NotExecuted
@@ -37,11 +40,14 @@ func (o Outcome) String() string {
 
 // Causes of an [Unknown] outcome that sending again will not clear. Test for them with [errors.Is].
 var (
+	// ErrPending means that the payment exists and waits: for the buyer (see
+	// [ActionOf]), for a bank, or for the capture of a hold. Error.PaymentID names it.
+	ErrPending = errors.New("pending")
 	// ErrKeyReused means that the server knows the key from a different request.
 	ErrKeyReused = errors.New("the idempotency key was already used for a different request")
 	// ErrKeyExpired means that the intent was not sent, because the server may
 	// have forgotten its key and would then charge again.
-	ErrKeyExpired = errors.New("the intent is too old to send safely")
+	ErrKeyExpired = provider.ErrKeyExpired
 	// ErrUntracked means that money may have moved under the context from [Track]
 	// without the intent's key, so sending again is not safe. The SDK went around
 	// the transport, or made a write that the intent was not bound to.
@@ -49,7 +55,7 @@ var (
 )
 
 // Error is the result of every call that did not move money for certain.
-// Its text and fields never hold the API key or the payment method.
+// Its text and fields never hold the API key, the payment method or a client secret.
 type Error struct {
 	// Outcome is what happened to the intent. It is never Succeeded.
 	Outcome Outcome
@@ -68,6 +74,9 @@ type Error struct {
 	// MayHaveExecuted reports whether this call alone may have moved money,
 	// whatever earlier calls with the same intent did.
 	MayHaveExecuted bool
+
+	// onlyRefused is the proof that MayHaveExecuted cannot give, since its zero value says the same.
+	onlyRefused bool
 }
 
 // Error describes the outcome and its cause on one line.
@@ -117,6 +126,60 @@ func IntentOf(err error) Intent {
 		return e.Intent
 	}
 	return Intent{}
+}
+
+// Action is what the buyer must do for a pending payment to go on.
+type Action struct {
+	// ClientSecret is for Stripe's browser library. Whoever has it can pay, so
+	// give it only to the buyer, and do not log or store it.
+	ClientSecret string
+	// URL is a page to send the buyer to, if there is one.
+	URL string
+	// Bank and Account say where to make a deposit.
+	Bank, Account string
+	// Due is when the buyer's time ends, if the provider says.
+	Due time.Time
+}
+
+// ActionOf returns what the buyer must do, or nil if err does not wait for the buyer.
+func ActionOf(err error) *Action {
+	if p, ok := errors.AsType[*pendingError](err); ok && p.action != nil {
+		return new(Action(*p.action))
+	}
+	return nil
+}
+
+// pendingError is the cause of a pending result. It keeps the action out of the error's text and fields.
+type pendingError struct {
+	waitsFor string
+	action   *provider.Action
+}
+
+func (p *pendingError) Error() string { return "pending: it waits for " + p.waitsFor }
+
+func (p *pendingError) Unwrap() error { return ErrPending }
+
+// pending returns the cause for a result that waits for somebody, or else nil.
+func pending(res *provider.Result) error {
+	p := &pendingError{action: res.Action}
+	switch {
+	case res.State == provider.Held:
+		p.waitsFor = "the held money to be captured or voided"
+	case res.State == provider.Running:
+		p.waitsFor = "the provider or a bank"
+	case res.State == provider.Failed:
+		p.waitsFor = "another try by the buyer, or to be resolved"
+	case res.State == provider.Waiting && res.Action != nil && res.Action.Account != "":
+		p.waitsFor = "the buyer's deposit"
+	case res.State == provider.Waiting:
+		p.waitsFor = "the buyer to confirm it"
+	default:
+		return nil
+	}
+	if res.Err != nil {
+		return fmt.Errorf("%w: %w", p, res.Err)
+	}
+	return p
 }
 
 // unsent reports a call that failed before it sent anything. An intent that

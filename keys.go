@@ -5,31 +5,37 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/google/uuid"
+	"github.com/payonce/payonce/internal/provider"
 )
 
 const (
 	maxKeyLength = 255
-	// maxIntentText leaves room for a key that another provider's SDK chose.
-	maxIntentText = 1024
-	intentVersion = "v1"
-	// clockSkew is how far ahead of this machine's clock an intent may have been made.
-	clockSkew = time.Minute
+	// maxIntentText leaves room for an escaped handle, and a key that a provider's SDK chose.
+	maxIntentText = 2048
 )
 
 // Intent is one decision to move money: an idempotency key and the time it was
 // made. However often an intent is sent, money moves at most once.
 //
 // The zero Intent stands for a new one. Intents are comparable, and fit one
-// text column or JSON string as "v1.<Unix nanoseconds>.<key>".
+// text column or JSON string as "v1.<Unix nanoseconds>.<key>". One that a call
+// on a [Provider] hands back has the same key and time, and may also carry the
+// provider's id, as "v2.<Unix nanoseconds>.<kind>.<id>.<key>". Keep that one:
+// a lookup is quicker with it, and at some providers needs it.
 type Intent struct {
 	key     string
 	created int64 // wall clock, which unlike the monotonic one runs on through a suspend
+	// kind and handle are set together, once a driver has said how to find the intent again.
+	kind   provider.Kind
+	handle string
 }
 
 // NewIntent returns an intent with a fresh UUIDv4 key. Store it before the
@@ -49,7 +55,7 @@ func IntentFromKey(key string, firstUsed time.Time) (Intent, error) {
 	if err := checkKey(key); err != nil {
 		return Intent{}, fmt.Errorf("payonce: %w", err)
 	}
-	if firstUsed.Unix() < 0 || time.Until(firstUsed) > clockSkew {
+	if firstUsed.Unix() < 0 || time.Until(firstUsed) > provider.ClockSkew {
 		return Intent{}, fmt.Errorf("payonce: firstUsed must be the past time at which the key was first sent, not %v", firstUsed)
 	}
 	return Intent{key: key, created: firstUsed.UnixNano()}, nil
@@ -85,19 +91,17 @@ func (i Intent) CreatedAt() time.Time {
 // IsZero reports whether i is the zero Intent.
 func (i Intent) IsZero() bool { return i.key == "" }
 
-// nearExpiry reports whether i is in or past the last tenth of retention, or
-// lies so far in the future that its age cannot be told.
-func (i Intent) nearExpiry(retention time.Duration) bool {
-	age := time.Since(i.CreatedAt())
-	return age >= retention-retention/10 || age < -clockSkew
-}
-
 // String returns the intent's text form, which is empty for the zero Intent.
 func (i Intent) String() string {
 	if i.IsZero() {
 		return ""
 	}
-	return intentVersion + "." + strconv.FormatInt(i.created, 10) + "." + i.key
+	nanos := strconv.FormatInt(i.created, 10)
+	if i.handle == "" {
+		return "v1." + nanos + "." + i.key
+	}
+	handle := strings.ReplaceAll(url.QueryEscape(i.handle), ".", "%2E")
+	return "v2." + nanos + "." + string(i.kind) + "." + handle + "." + i.key
 }
 
 // MarshalText returns the intent's text form.
@@ -115,15 +119,28 @@ func (i *Intent) UnmarshalText(text []byte) error {
 	}
 	version, rest, _ := strings.Cut(s, ".")
 	nanos, key, _ := strings.Cut(rest, ".")
-	created, err := strconv.ParseInt(nanos, 10, 64)
-	if err != nil || key == "" || strings.ContainsFunc(key, unicode.IsControl) {
+	read := Intent{key: key}
+	var err error
+	read.created, err = strconv.ParseInt(nanos, 10, 64)
+	valid := err == nil && (version != "v2" || read.cutHandle())
+	if !valid || read.key == "" || strings.ContainsFunc(key, unicode.IsControl) {
 		return fmt.Errorf("payonce: %q is not an intent; for a bare key use IntentFromKey", s)
 	}
-	if version != intentVersion {
-		return fmt.Errorf("payonce: the intent has format %q, and this release reads only %q", version, intentVersion)
+	if version != "v1" && version != "v2" {
+		return fmt.Errorf(`payonce: the intent has format %q, and this release reads only "v1" and "v2"`, version)
 	}
-	*i = Intent{key: key, created: created}
+	*i = read
 	return nil
+}
+
+// cutHandle moves the kind and handle of format 2 out of i.key, and reports whether both are valid.
+func (i *Intent) cutHandle() bool {
+	kind, rest, _ := strings.Cut(i.key, ".")
+	escaped, key, _ := strings.Cut(rest, ".")
+	handle, _ := url.QueryUnescape(escaped)
+	i.kind, i.handle, i.key = provider.Kind(kind), handle, key
+	return handle != "" && len(handle) <= provider.MaxHandle &&
+		slices.Contains([]provider.Kind{provider.Pay, provider.Hold, provider.Capture, provider.Refund}, i.kind)
 }
 
 // Value stores the intent as text, and the zero Intent as NULL.

@@ -1,7 +1,5 @@
 package payonce
 
-import "net/http"
-
 // Meaning is what one reply says about a write. It decides whether the write
 // is sent again and what its [Outcome] is.
 //
@@ -32,46 +30,3 @@ const (
 	// MeansNotExecuted is the verdict that no request with this key ran or will run.
 	MeansNotExecuted
 )
-
-// verdict returns the outcome that m settles, or Unknown if m is no verdict.
-func (m Meaning) verdict() Outcome {
-	switch m {
-	case MeansSucceeded:
-		return Succeeded
-	case MeansDeclined:
-		return Declined
-	case MeansNotExecuted:
-		return NotExecuted
-	default:
-		return Unknown
-	}
-}
-
-// final reports whether no further request under the key can add anything to m.
-func (m Meaning) final() bool { return m.verdict() != Unknown || m == MeansKeyReused }
-
-func (m Meaning) addsDoubt() bool { return m != MeansBusy && m != MeansRefused }
-
-// failing reports whether m is a sign of a server or network in trouble.
-func (m Meaning) failing() bool { return m == MeansRetry || m == MeansBusy }
-
-func (m Meaning) resend() bool { return m.failing() || m == MeansProcessing }
-
-// statusMeaning is what a status other than 2xx means when nothing else in the reply says more.
-func statusMeaning(status int) Meaning {
-	switch status {
-	case http.StatusPaymentRequired:
-		return MeansDeclined
-	case http.StatusConflict:
-		return MeansDoubt
-	case http.StatusTooManyRequests:
-		return MeansBusy
-	case http.StatusRequestTimeout, http.StatusTooEarly,
-		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return MeansRetry
-	}
-	if status/100 == 4 {
-		return MeansRefused
-	}
-	return MeansDoubt
-}

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/engine"
 )
 
 var quick = payonce.RetryPolicy{MaxAttempts: 3, InitialBackoff: time.Millisecond}
@@ -327,7 +328,7 @@ func TestPoolSurvivesBurstsAndFailedCalls(t *testing.T) {
 }
 
 func TestPoolBoundsHandshakesAndNotCalls(t *testing.T) {
-	const calls = payonce.MaxHandshakes + 30
+	const calls = engine.MaxHandshakes + 30
 	var together sync.WaitGroup
 	srv := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
@@ -341,7 +342,7 @@ func TestPoolBoundsHandshakesAndNotCalls(t *testing.T) {
 	full := make(chan struct{})
 	reached := sync.OnceFunc(func() { close(full) })
 	srv.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		if waiting.Add(1) >= payonce.MaxHandshakes {
+		if waiting.Add(1) >= engine.MaxHandshakes {
 			reached()
 		}
 		<-full
@@ -357,7 +358,7 @@ func TestPoolBoundsHandshakesAndNotCalls(t *testing.T) {
 	dial := pool.DialContext
 	pool.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, network, addr)
-		if err == nil && dialled.Add(1) > payonce.MaxHandshakes && waiting.Load() < payonce.MaxHandshakes {
+		if err == nil && dialled.Add(1) > engine.MaxHandshakes && waiting.Load() < engine.MaxHandshakes {
 			t.Error("dialled past the bound before any hello was answered")
 		}
 		return conn, err

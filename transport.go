@@ -1,20 +1,21 @@
 package payonce
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
-	"strings"
-	"sync"
+	"time"
+
+	"github.com/payonce/payonce/internal/engine"
+	"github.com/payonce/payonce/internal/provider"
+	"github.com/payonce/payonce/internal/writes"
 )
 
-// maxWriteBody bounds a write that is held in memory to be resent.
-const maxWriteBody = 32 << 20
+var errTwin = errors.New("not sent: an equal write without a key is in doubt, and this may be its repeat or " +
+	"another buyer's; follow up that write's intent with Track, and track writes that can be equal")
 
 // TransportConfig sets up [NewTransport]. Only Provider is required.
 type TransportConfig struct {
@@ -35,45 +36,33 @@ type TransportConfig struct {
 // is resent with it. A verdict, a pending result, or a refusal with no doubt
 // before it reaches the caller untouched. Anything else is an [*Error] with the
 // key. Use [Track] to choose the key and to learn the outcome. Such a write may
-// have 32 MiB, and its reply 8 MiB.
+// have 32 MiB, and its reply 8 MiB. While one with neither a key nor Track is
+// in doubt, an equal one is refused unsent, with the intent of the first.
 //
 // Other writes are sent once. Reads are retried, and large ones stream.
 func NewTransport(cfg TransportConfig) (http.RoundTripper, error) {
-	p, providersTimeout := cfg.Provider, cfg.Retry.AttemptTimeout == 0
-	cfg.Retry.AttemptTimeout = cmp.Or(cfg.Retry.AttemptTimeout, p.AttemptTimeout)
-	cfg.Retry.MaxElapsed = cmp.Or(cfg.Retry.MaxElapsed, p.MaxElapsed)
-	policy, err := cfg.Retry.withDefaults()
-	if err = cmp.Or(p.check(), err); err != nil {
+	e := &engine.Engine{Base: cfg.Base, MaxReply: maxProviderReply, Logger: cfg.Logger, OnAttempt: forEngine(cfg.OnAttempt)}
+	if err := cmp.Or(cfg.Provider.check(), cfg.Retry.configure(e, cfg.Provider)); err != nil {
 		return nil, fmt.Errorf("payonce: TransportConfig.%w", err)
 	}
-	if cfg.Base == nil {
-		cfg.Base = newPool(policy.AttemptTimeout)
+	if e.Base == nil {
+		e.Base = engine.NewPool(e.Policy.AttemptTimeout)
 	}
-	return &transport{provider: p, engine: engine{
-		base: cfg.Base, policy: policy, providersTimeout: providersTimeout,
-		retention: p.KeyRetention, retentionSetting: "Provider.KeyRetention",
-		maxReply: 8 << 20, logger: cfg.Logger, onAttempt: cfg.OnAttempt,
-	}}, nil
+	return &transport{engine: e, provider: cfg.Provider, doubts: writes.Doubts{Retention: cfg.Provider.KeyRetention}}, nil
 }
 
 type transport struct {
-	engine   engine
+	engine   *engine.Engine
 	provider Provider
-	gates    sync.Map // of gateKey to *gate
-	doubts   doubts
-}
-
-type gateKey struct {
-	host  string
-	write bool
+	doubts   writes.Doubts
 }
 
 // CloseIdleConnections is for [http.Client.CloseIdleConnections].
-func (t *transport) CloseIdleConnections() { t.engine.closeIdleConnections() }
+func (t *transport) CloseIdleConnections() { t.engine.CloseIdleConnections() }
 
 func (t *transport) RoundTrip(original *http.Request) (resp *http.Response, err error) {
 	req := original.Clone(original.Context())
-	if req.Header == nil {
+	if req.RequestURI = ""; req.Header == nil { // a reverse proxy passes on a server's request
 		req.Header = http.Header{}
 	}
 	if req.Body == http.NoBody {
@@ -82,13 +71,17 @@ func (t *transport) RoundTrip(original *http.Request) (resp *http.Response, err 
 	switch method := cmp.Or(req.Method, http.MethodGet); {
 	case method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions:
 		resp, err = t.read(req)
+		if err != nil || resp.StatusCode >= 400 {
+			operationOf(req).sawPreparation(false)
+		}
 	case t.provider.Deduplicates(req):
 		resp, err = t.write(req)
-	default:
+	case provider.IsTokenRequest(req):
 		resp, err = t.writeOnce(req)
-		if op := operationOf(req); op != nil {
-			op.sawUnkeyed(tokenRoute.MatchString(routeOf(req)), err != nil || resp.StatusCode >= 400)
-		}
+		operationOf(req).sawPreparation(err == nil && resp.StatusCode < 400)
+	default:
+		operationOf(req).sawUnkeyedWrite()
+		resp, err = t.writeOnce(req)
 	}
 	if err != nil {
 		return nil, err
@@ -97,142 +90,178 @@ func (t *transport) RoundTrip(original *http.Request) (resp *http.Response, err 
 	return resp, nil
 }
 
-func (t *transport) newCall(req *http.Request, body []byte) *call {
-	key := gateKey{req.URL.Host, body != nil}
-	g, ok := t.gates.Load(key)
-	if !ok {
-		g, _ = t.gates.LoadOrStore(key, new(gate))
-	}
-	return &call{
-		engine: &t.engine, ctx: req.Context(), gate: g.(*gate), body: body,
-		dialect: &providerDialect{provider: &t.provider, req: req, write: body != nil},
-	}
+func (t *transport) newCall(req *http.Request, operation, key string, doubt bool) *engine.Call {
+	return t.engine.NewCall(req.Context(), engine.Subject{Operation: operation, Key: key}, doubt, writes.Credentials(req)...)
 }
 
 func (t *transport) read(req *http.Request) (*http.Response, error) {
-	body, err := takeBody(req) // some SDKs give every request a body, if only an empty one
+	body, err := writes.TakeBody(req) // some SDKs give every request a body, if only an empty one
 	if err != nil {
 		return nil, &Error{Err: err}
 	}
-	if req.ContentLength = int64(len(body)); len(body) > 0 {
-		req.GetBody = reopen(body)
+	if req.ContentLength = 0; len(body) == 0 {
+		body = nil
 	}
-	c := t.newCall(req, nil)
-	c.download, c.doubt = true, true
-	if e := c.run(req); e != nil && (c.last.resp == nil || c.last.err != nil || c.ctx.Err() != nil) {
-		return nil, e
+	c := t.newCall(req, "read", "", true)
+	r := &engine.Do(c, engine.Step[struct{}]{Request: req, Body: body, Download: true,
+		Read: func(r *engine.Reply) (engine.Meaning, struct{}) {
+			if r.Err == nil && r.Status() < 300 {
+				return engine.Succeeded, struct{}{}
+			}
+			writes.ReadProblem(r)
+			return engine.ReadFailure(r), struct{}{}
+		},
+	}).Reply
+	if r.Meaning != engine.Succeeded && !usable(c, r) {
+		return nil, failure(c, r)
 	}
-	return c.last.response(), nil
+	return r.Response(), nil
 }
 
-// writeOnce sends a write that no key protects. Its one attempt has the whole call's time.
+// writeOnce sends a write that no key protects.
 func (t *transport) writeOnce(req *http.Request) (*http.Response, error) {
-	req.GetBody = nil
-	if req.Body == nil {
-		sendOnce(req, io.NopCloser(strings.NewReader("")), 0)
+	c := t.newCall(req, "write", "", true)
+	r := c.Once(req)
+	if r.Err != nil {
+		e := failure(c, r)
+		e.MayHaveExecuted = true
+		return nil, e
 	}
-	x := t.engine.newExchange(req.Context())
-	x.download = true
-	r := x.do(req, nil, t.engine.policy.MaxElapsed, func(*reply) {})
-	if r.status()/100 == 3 && r.header().Get("Location") != "" {
-		r.err = errors.New("a write is never redirected")
-	}
-	if r.err != nil {
-		return nil, &Error{Attempts: 1, MayHaveExecuted: true, StatusCode: r.status(), Err: redactError(r.err, credentials(req))}
-	}
-	return r.response(), nil
+	return r.Response(), nil
 }
 
 // write sends a write that the provider deduplicates.
 func (t *transport) write(req *http.Request) (*http.Response, error) {
-	body, invalid := takeBody(req)
-	ownKey := takeHeader(req.Header, t.provider.KeyHeader)
-	takeHeader(req.Header, "Accept-Encoding") // net/http then decompresses, so that the provider can read the reply
-	w := &write{req: req, body: body, ownKey: t.provider.keyOf(ownKey)}
+	body, invalid := writes.TakeBody(req)
+	header := writes.TakeHeader(req.Header, t.provider.KeyHeader)
+	writes.TakeHeader(req.Header, "Accept-Encoding") // net/http then decompresses, so that the provider can read the reply
+	w := &writes.Write{Request: req, Body: body, Key: t.provider.keyOf(header)}
 
-	var keeper intentKeeper = &t.doubts
-	if op := operationOf(req); op != nil {
-		bound, refusal := op.bind(w)
-		if refusal != nil {
+	op := operationOf(req)
+	s, refusal := op.begin(w, t.provider.rules())
+	if refusal != nil {
+		return nil, refusal
+	}
+	if !s.tracked {
+		if s, refusal = t.beginUntracked(w); refusal != nil {
 			return nil, refusal
 		}
-		if bound {
-			keeper = op
-		}
 	}
-	req.GetBody = reopen(body) // for Provider.Read; the exchange sends without it
-	c := t.newCall(req, body)
-	c.intent, c.doubt = keeper.begin(w)
-	if c.intent.key == w.ownKey {
-		req.Header.Set(t.provider.KeyHeader, ownKey)
-	} else {
-		req.Header.Set(t.provider.KeyHeader, t.provider.headerValue(c.intent.key))
-		invalid = cmp.Or(invalid, t.provider.checkKey(c.intent.key))
+	if s.intent.key != w.Key {
+		header = t.provider.headerValue(s.intent.key)
+		invalid = cmp.Or(invalid, t.provider.checkKey(s.intent.key))
 	}
+	req.Header.Set(t.provider.KeyHeader, header)
 
-	var e *Error
-	if invalid != nil {
-		c.last, c.stop = &noReply, invalid
-		e = c.result()
-	} else {
-		e = c.run(req)
+	c := t.newCall(req, "write", s.intent.key, s.doubt)
+	r := &engine.Reply{Meaning: engine.Refused, Err: invalid}
+	if invalid == nil {
+		r = &engine.Do(c, t.writeStep(w, s)).Reply
 	}
-	r := c.last
-	keeper.end(w, c.intent, r.meaning, e)
-	refused := !c.doubt && r.resp != nil && r.err == nil && c.ctx.Err() == nil
-	if r.meaning.verdict() != Unknown || r.meaning == MeansPending || refused {
-		return r.response(), nil
+	e := t.writeError(c, r, s)
+	if s.tracked {
+		op.end(r.Meaning, e)
 	}
-	c.warn(e)
+	if r.Meaning.Verdict() || r.Meaning == engine.Pending {
+		t.doubts.Settle(s.intent.key)
+		return r.Response(), nil
+	}
+	if !c.Doubt && usable(c, r) {
+		return r.Response(), nil
+	}
+	if c.Doubt && !s.tracked {
+		t.doubts.Add(w, writes.Doubt{Key: s.intent.key, Created: s.intent.CreatedAt()})
+	}
+	if e.Outcome == Unknown {
+		c.Warn(s.intent.String(), e)
+	}
 	return nil, e
 }
 
-// takeBody reads and closes req's body. The result is never nil.
-func takeBody(req *http.Request) ([]byte, error) {
-	source := req.Body
-	req.Body, req.GetBody = nil, nil
-	if source == nil {
-		return []byte{}, nil
-	}
-	defer source.Close()
-	var body []byte
-	var err error
-	if req.ContentLength <= maxWriteBody {
-		body, err = readUpTo(source, req.ContentLength, maxWriteBody)
-	}
-	switch size := int64(len(body)); {
-	case err != nil:
-		return []byte{}, fmt.Errorf("reading the request's body: %w", err)
-	case max(size, req.ContentLength) > maxWriteBody:
-		return []byte{}, fmt.Errorf("the request's body is over the limit of %d MiB", maxWriteBody>>20)
-	case req.ContentLength > 0 && size != req.ContentLength:
-		return []byte{}, fmt.Errorf("the request's body has %d bytes, and its ContentLength is %d", size, req.ContentLength)
-	}
-	return body, nil
+// sending is the key that a write goes out under, and what is known of that key's past.
+type sending struct {
+	intent  Intent
+	tracked bool
+	doubt   bool // an earlier request under the key may have run
+	ran     bool // such a request is known to have been sent
+	foreign bool // the caller put the key on the request, and may have sent it before
 }
 
-func reopen(body []byte) func() (io.ReadCloser, error) {
-	return func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+func (t *transport) beginUntracked(w *writes.Write) (sending, *Error) {
+	earlier, inDoubt := t.doubts.Find(w)
+	intent := Intent{key: earlier.Key, created: earlier.Created.UnixNano()}
+	switch {
+	case w.Key == "" && inDoubt:
+		return sending{}, &Error{Intent: intent, Err: errTwin}
+	case w.Key == "":
+		return sending{intent: NewIntent()}, nil
+	case !inDoubt:
+		intent = Intent{key: w.Key, created: time.Now().UnixNano()}
+	}
+	return sending{intent: intent, doubt: inDoubt, ran: inDoubt, foreign: true}, nil
 }
 
-// takeHeader removes a header however its name is spelled, and returns its value.
-func takeHeader(h http.Header, name string) (value string) {
-	for spelling, values := range h {
-		if strings.EqualFold(spelling, name) {
-			if len(values) > 0 {
-				value = cmp.Or(strings.TrimSpace(values[0]), value)
+func (t *transport) writeStep(w *writes.Write, s sending) engine.Step[struct{}] {
+	return engine.Step[struct{}]{
+		Request: w.Request, Body: w.Body, Moves: true, Endpoint: "writes",
+		Expired: provider.Expiry(s.intent.CreatedAt(), t.provider.KeyRetention, "Provider.KeyRetention"),
+		Read: func(r *engine.Reply) (engine.Meaning, struct{}) {
+			if r.Err != nil && r.OK() {
+				return engine.Retry, struct{}{}
 			}
-			delete(h, spelling)
+			writes.ReadProblem(r)
+			resp := r.Response()
+			if resp.Request = w.Request; s.ran || r.Before.Ran {
+				resp.Request = w.Request.WithContext(provider.WithMayHaveRun(w.Request.Context()))
+			}
+			m := t.provider.Read(resp, r.Body)
+			if r.Err != nil && m != MeansBusy && m != MeansDoubt {
+				m = MeansRetry // the caller's SDK needs the whole reply
+			}
+			return engine.Meaning(m), struct{}{}
+		},
+	}
+}
+
+// writeError returns nil for a success. Otherwise the outcome is the verdict,
+// else Unknown if the key may have run, else NotExecuted.
+func (t *transport) writeError(c *engine.Call, r *engine.Reply, s sending) *Error {
+	if r.Meaning == engine.Succeeded {
+		return nil
+	}
+	e := failure(c, r)
+	e.Intent = s.intent
+	var shown provider.Result
+	if describe := t.provider.rules().Describe; describe != nil && r.Meaning.Answered() {
+		shown = describe(r.Body)
+		e.PaymentID = shown.PaymentID
+	}
+	switch r.Meaning {
+	case engine.Declined:
+		e.Outcome, e.Err = Declined, nil
+	case engine.NotExecuted:
+		e.Outcome, e.Err = NotExecuted, nil
+	case engine.KeyReused:
+		e.Err, e.MayHaveExecuted = ErrKeyReused, true
+	case engine.Pending:
+		e.Err, e.MayHaveExecuted = pending(&shown), true
+	default:
+		if e.MayHaveExecuted, e.onlyRefused = c.Ran, !c.Ran; !c.Doubt && !s.foreign {
+			e.Outcome = NotExecuted
 		}
 	}
-	return value
+	return e
 }
 
-// response returns the reply for the caller to read.
-func (r *reply) response() *http.Response {
-	r.resp.Body = r.rest
-	if r.rest == nil {
-		r.resp.Body = io.NopCloser(bytes.NewReader(r.body))
+// failure describes a reply, or the lack of one, as Unknown.
+func failure(c *engine.Call, r *engine.Reply) *Error {
+	return &Error{
+		Attempts: c.Attempts, StatusCode: r.Status(), RequestID: c.Redact(r.RequestID()),
+		Code: c.Redact(r.Code), Message: c.Redact(r.Message), Err: c.Cause(r),
 	}
-	return r.resp
+}
+
+// usable reports whether r is a whole reply for a caller who still waits.
+func usable(c *engine.Call, r *engine.Reply) bool {
+	return r.Status() != 0 && r.Err == nil && c.Context().Err() == nil
 }

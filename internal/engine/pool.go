@@ -1,4 +1,4 @@
-package payonce
+package engine
 
 import (
 	"context"
@@ -9,11 +9,11 @@ import (
 	"time"
 )
 
-// maxHandshakes bounds the connections being opened to one address. It does not bound those in use.
-const maxHandshakes = 64
+// MaxHandshakes bounds the connections being opened to one address. It does not bound those in use.
+const MaxHandshakes = 64
 
-// newPool returns the connection pool used when the caller brings none.
-func newPool(attemptTimeout time.Duration) *http.Transport {
+// NewPool returns the connection pool used when the caller brings none.
+func NewPool(attemptTimeout time.Duration) *http.Transport {
 	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&dialer{net: net.Dialer{Timeout: attemptTimeout}}).dial,
@@ -41,7 +41,7 @@ type exchangeKey struct{}
 
 func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	x := ctx.Value(exchangeKey{}).(*exchange)
-	found, _ := d.slots.LoadOrStore(address, make(chan struct{}, maxHandshakes))
+	found, _ := d.slots.LoadOrStore(address, make(chan struct{}, MaxHandshakes))
 	slots := found.(chan struct{})
 	select {
 	case slots <- struct{}{}:

@@ -1,4 +1,4 @@
-package payonce
+package engine
 
 import (
 	"container/list"

@@ -1,4 +1,4 @@
-package payonce
+package engine
 
 import (
 	"errors"
@@ -14,31 +14,22 @@ const (
 	shortSecret = 8
 )
 
-// redact makes text from the server fit for an error or a log.
-func redact(text string, secrets []string) string {
-	text = withoutSecrets(text, secrets)
+// Redact makes text from the server fit for an error or a log.
+func (c *Call) Redact(text string) string {
+	text = withoutSecrets(text, c.secrets)
 	if len(text) > maxQuoted {
 		text = text[:maxQuoted] + "…"
 	}
 	return strings.ToValidUTF8(text, "")
 }
 
-// redactCode leaves the contract's codes whole, since callers compare them.
-func redactCode(code string, secrets []string) string {
-	switch code {
-	case "card_declined", "insufficient_funds", codeKeyUnknown, codeAbandoned:
-		return code
-	}
-	return redact(code, secrets)
-}
-
-// redactError cuts the chain of an error that quotes a secret, as net/http's do of a malformed reply.
-func redactError(err error, secrets []string) error {
+// RedactError cuts the chain of an error that quotes a secret, as net/http's do of a malformed reply.
+func (c *Call) RedactError(err error) error {
 	if err == nil {
 		return nil
 	}
-	if text := err.Error(); withoutSecrets(text, secrets) != text || len(text) > 2*maxQuoted {
-		return errors.New(redact(text, secrets))
+	if text := err.Error(); withoutSecrets(text, c.secrets) != text || len(text) > 2*maxQuoted {
+		return errors.New(c.Redact(text))
 	}
 	return err
 }

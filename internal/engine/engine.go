@@ -1,0 +1,68 @@
+// Package engine sends one request until it has a verdict or time runs out. It
+// owns the loop, the waits, pacing, the connection pool and the evidence of
+// what may have run. It knows no provider: a [Step] brings the request, and the
+// function that reads its replies.
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// DefaultAttemptTimeout is the time for one request where nobody asks for another.
+const DefaultAttemptTimeout = 10 * time.Second
+
+// Engine is what the calls of one client or one transport share. Its fields
+// must not change once it is in use.
+type Engine struct {
+	Base   http.RoundTripper
+	Jar    http.CookieJar
+	Policy Policy
+	// AdvisedTimeout says that Policy.AttemptTimeout is a provider's advice, not the user's choice.
+	AdvisedTimeout bool
+	// MaxReply bounds a reply's body after decompression.
+	MaxReply  int64
+	Logger    *slog.Logger
+	OnAttempt func(context.Context, Attempt)
+
+	gates sync.Map // of gateKey to *gate
+}
+
+// Policy is a payonce.RetryPolicy with its defaults filled in.
+type Policy struct {
+	MaxAttempts                                            int
+	MaxElapsed, AttemptTimeout, InitialBackoff, MaxBackoff time.Duration
+}
+
+// Attempt has the fields of payonce.Attempt.
+type Attempt struct {
+	Operation, Reference string
+	Number               int
+	Key                  string
+	StatusCode           int
+	Err                  error
+	Duration, Wait       time.Duration
+	RequestID            string
+}
+
+// CloseIdleConnections closes the pooled connections that no call is using.
+func (e *Engine) CloseIdleConnections() { (&http.Client{Transport: e.Base}).CloseIdleConnections() }
+
+type gateKey struct{ host, endpoint string }
+
+func (e *Engine) gate(host, endpoint string) *gate {
+	key := gateKey{host, endpoint}
+	g, ok := e.gates.Load(key)
+	if !ok {
+		g, _ = e.gates.LoadOrStore(key, new(gate))
+	}
+	return g.(*gate)
+}
+
+type bulkKey struct{}
+
+// Bulk marks the calls under ctx as ones that nobody is waiting for.
+func Bulk(ctx context.Context) context.Context { return context.WithValue(ctx, bulkKey{}, true) }
