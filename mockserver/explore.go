@@ -3,6 +3,7 @@ package mockserver
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"testing"
 	"time"
@@ -98,6 +99,10 @@ func (d Delivery) configure(s *search) {
 // pays nor refunds. The failure shows the shortest such schedule as a timeline,
 // with a go test command that replays it.
 //
+// Where a payment waits for its buyer, schedules also have the buyer pay, fail a
+// challenge, or fail and then pay, between any two requests or after the last. At
+// the end the bank settles any debit or refund that is still pending.
+//
 // Background work is watched for 25 hours after the checkout returns, or for one
 // hour under a schedule of several faults.
 //
@@ -154,7 +159,8 @@ func newSearch(t *testing.T, setup func(*testing.T, *Server) Checkout, options [
 // A node is a schedule that passed, and that longer ones are built on.
 type node struct {
 	schedule
-	requests int // that the checkout sent under it
+	requests int   // that the checkout sent under it
+	chances  []int // of the buyer
 }
 
 // reach returns the last request that a further fault can hit.
@@ -172,34 +178,47 @@ func (s *search) run() (failure string) {
 	if text, ok := scheduleToReplay(); ok {
 		return s.replay(text)
 	}
-	var level []node
+	var level []schedule
 	for _, delivery := range s.deliveries {
-		root := schedule{delivery: delivery}
-		result := s.try(root)
-		if result.problem != "" {
-			return s.report(root, result)
-		}
-		level = append(level, node{root, result.requests})
+		level = append(level, schedule{delivery: delivery})
 	}
-	for faults := 1; faults <= s.depth; faults++ {
-		var next []node
-		for _, parent := range level {
-			for child := range parent.extensions(s.faults, parent.reach(s.depth), faults <= maxLastingDepth) {
-				if s.resending == nil && child.hidesAResend() {
-					continue
-				}
-				result := s.try(child)
-				if result.problem != "" {
-					return s.report(child, result)
-				}
-				if child.lasting == nil && faults < s.depth {
-					next = append(next, node{child, result.requests})
+	for cost := 0; len(level) > 0; cost++ {
+		var next []schedule
+		for i := 0; i < len(level); i++ { // a first move costs nothing, so the level grows
+			result := s.try(level[i])
+			if result.problem != "" {
+				return s.report(level[i], result)
+			}
+			for child := range s.children(node{level[i], result.requests, result.chances}) {
+				if child.cost() == cost {
+					level = append(level, child)
+				} else if child.cost() <= s.depth {
+					next = append(next, child)
 				}
 			}
 		}
 		level = next
 	}
 	return ""
+}
+
+// children yields the schedules that add a move or a fault to n.
+func (s *search) children(n node) iter.Seq[schedule] {
+	return func(yield func(schedule) bool) {
+		for _, child := range n.withMoves() {
+			if !yield(child) {
+				return
+			}
+		}
+		if n.lasting != nil || n.cost() == s.depth {
+			return
+		}
+		for child := range n.extensions(s.faults, n.reach(s.depth), n.faults() < maxLastingDepth) {
+			if (s.resending != nil || !child.hidesAResend()) && !yield(child) {
+				return
+			}
+		}
+	}
 }
 
 func (s *search) replay(text string) (failure string) {

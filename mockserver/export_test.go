@@ -16,3 +16,12 @@ func Search(t *testing.T, setup func(*testing.T, *Server) Checkout, options ...E
 }
 
 func SetHangTimeout(d time.Duration) { hangTimeout = d }
+
+// Replay runs one schedule of Search.
+func Replay(t *testing.T, setup func(*testing.T, *Server) Checkout, schedule string, options ...ExploreOption) (failure string) {
+	s, err := newSearch(t, setup, options)
+	if err != nil {
+		return err.Error()
+	}
+	return s.replay(schedule)
+}

@@ -36,7 +36,7 @@ func (tr *trial) judge(r result, done deeds) string {
 			return fmt.Sprintf("%d of %s was refunded twice; if that is meant, give each refund a reference", e.Amount, e.PaymentID)
 		}
 	}
-	if tr.faults() == 0 && !slices.ContainsFunc(done.requests, Request.triedToPay) {
+	if tr.faults() == 0 && len(tr.moves)+len(r.chances) == 0 && !slices.ContainsFunc(done.requests, Request.triedToPay) {
 		if len(done.requests) == 0 {
 			return "the checkout never reached the server: it must use srv.Client() and srv.URL"
 		}
@@ -44,7 +44,7 @@ func (tr *trial) judge(r result, done deeds) string {
 	}
 
 	charges := done.charges
-	if !tr.askedToPay && done.setupPaid {
+	if !tr.askedToPay && len(charges) == 0 && done.setupPaid {
 		if tr.refundOf == "" {
 			return "" // nothing shows whether its beliefs are about the setup's payment
 		}

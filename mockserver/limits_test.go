@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"runtime"
 	"strings"
 	"testing"
@@ -128,6 +129,17 @@ func serve(srv *mockserver.Server, path, key, body string) {
 	r.Header.Set("Authorization", "Bearer sk_test")
 	r.Header.Set("Idempotency-Key", key)
 	srv.ServeHTTP(httptest.NewRecorder(), r)
+}
+
+// serveForm is serve for any path, with the form in the body or in the query.
+func serveForm(srv *mockserver.Server, post bool, path, form string) *httptest.ResponseRecorder {
+	r := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: path, RawQuery: form}, Header: http.Header{"Authorization": {"Bearer sk_test"}}}
+	if post {
+		r.Method, r.URL.RawQuery, r.Body, r.ContentLength = http.MethodPost, "", io.NopCloser(strings.NewReader(form)), int64(len(form))
+	}
+	reply := httptest.NewRecorder()
+	srv.ServeHTTP(reply, r)
+	return reply
 }
 
 func liveHeap() int {

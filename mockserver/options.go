@@ -32,6 +32,7 @@ type config struct {
 	latency    time.Duration     // before each request arrives
 	nextFault  func(*call) fault // replaces the plan
 	refuseDial func() bool
+	invite     func(paymentID string)
 }
 
 func newConfig(options []Option) config {

@@ -46,15 +46,19 @@ type schedule struct {
 	delivery Delivery
 	steps    []fault // one for each request in turn, lookups included
 	lasting  []fault // for the requests after those, each aimed as for Sustain
+	moves    []move  // of the buyer, in order
 }
 
 // extensions yields each schedule that adds one fault to s, on a request numbered
-// up to last.
+// up to last that comes after the buyer's last move.
 func (s schedule) extensions(explored []fault, last int, withLasting bool) iter.Seq[schedule] {
 	return func(yield func(schedule) bool) {
 		for steps := slices.Clip(s.steps); len(steps) < last; steps = slices.Clip(append(steps, fault{})) {
+			if len(steps) < s.lastMove() {
+				continue
+			}
 			for _, f := range explored {
-				if !yield(schedule{s.delivery, append(steps, f), nil}) {
+				if !yield(schedule{s.delivery, append(steps, f), nil, s.moves}) {
 					return
 				}
 			}
@@ -64,11 +68,11 @@ func (s schedule) extensions(explored []fault, last int, withLasting bool) iter.
 			for _, f := range explored {
 				onLookups := f
 				onLookups.aim = atLookups
-				if !yield(schedule{s.delivery, steps, []fault{f}}) {
+				if !yield(schedule{s.delivery, steps, []fault{f}, s.moves}) {
 					return
 				}
 				// A lasting refusal already stops lookups.
-				if f.name != refused && !yield(schedule{s.delivery, steps, []fault{f, onLookups}}) {
+				if f.name != refused && !yield(schedule{s.delivery, steps, []fault{f, onLookups}, s.moves}) {
 					return
 				}
 			}
@@ -87,6 +91,9 @@ func (s schedule) faults() int {
 	return n
 }
 
+// cost is what the Depth bounds: the faults, and any move of the buyer but the first.
+func (s schedule) cost() int { return s.faults() + max(len(s.moves)-1, 0) }
+
 // String returns text that is safe in a regular expression and in single quotes.
 func (s schedule) String() string {
 	words := []Fault{Fault(s.delivery)}
@@ -95,6 +102,9 @@ func (s schedule) String() string {
 	}
 	for _, f := range s.lasting {
 		words = append(words, lastingPrefix+f.text())
+	}
+	for _, m := range s.moves {
+		words = append(words, Fault(m.String()))
 	}
 	return joinFaults(words, ",")
 }
@@ -106,6 +116,10 @@ func parseSchedule(text string) (schedule, error) {
 		return s, fmt.Errorf("it must start with one of %q", deliveries)
 	}
 	for _, word := range words[1:] {
+		if m, ok := parseMove(word); ok {
+			s.moves = append(s.moves, m)
+			continue
+		}
 		name, lasting := strings.CutPrefix(word, lastingPrefix)
 		f, err := Fault(name).parse()
 		if Fault(name) == refused {

@@ -183,7 +183,8 @@ func TestImportsNeitherTheClientNorADriver(t *testing.T) {
 	}
 	const module = "github.com/payonce/payonce"
 	for path := range strings.FieldsSeq(string(out)) {
-		if !strings.HasPrefix(path, module+"/") && path != "github.com/cenkalti/backoff/v4" {
+		judged := strings.HasPrefix(path, module+"/internal/provider") || strings.HasPrefix(path, module+"/internal/engine")
+		if judged || !strings.HasPrefix(path, module+"/") && path != "github.com/cenkalti/backoff/v4" {
 			t.Errorf("mockserver imports %s", path)
 		}
 	}

@@ -37,6 +37,7 @@ var hangTimeout = time.Minute
 type result struct {
 	problem  string // empty if it passed
 	requests int    // that the schedule could have hit
+	chances  []int  // of the buyer
 	log      []Request
 	events   []event
 }
@@ -65,7 +66,7 @@ func (s *search) try(sched schedule) (r result) {
 	synctest.Test(s.t, func(t *testing.T) {
 		tr := &trial{t: t, schedule: sched}
 		tr.srv = New(append(slices.Clone(s.options), InMemory(), func(c *config) {
-			c.latency, c.nextFault, c.refuseDial = trialLatency, tr.nextFault, tr.refuseDial
+			c.latency, c.nextFault, c.refuseDial, c.invite = trialLatency, tr.nextFault, tr.refuseDial, tr.invite
 		})...)
 		t.Cleanup(tr.srv.Close)
 		r = tr.run(s.setup)
@@ -80,16 +81,18 @@ type trial struct {
 	srv *Server
 	schedule
 
-	mu           sync.Mutex
-	armed        bool // faults hit the checkout, not its setup
-	requests     int  // since it was armed
-	lastingSince time.Time
-	lastingOver  bool
-	returns      []verdict // in order of return
-	crash        string
-	events       []event
-	askedToPay   bool
-	refundOf     string // the payment that it last asked to refund
+	mu            sync.Mutex
+	armed         bool // faults hit the checkout, not its setup
+	requests      int  // since it was armed
+	setupRequests int  // before it was armed
+	buyer         buyer
+	lastingSince  time.Time
+	lastingOver   bool
+	returns       []verdict // in order of return
+	crash         string
+	events        []event
+	askedToPay    bool
+	refundOf      string // the payment that it last asked to refund
 }
 
 // A verdict is what one delivery believed.
@@ -109,6 +112,7 @@ func (tr *trial) nextFault(c *call) fault {
 	if c.route.Kind == dialect.Refund {
 		tr.refundOf = c.route.Order.PaymentID
 	}
+	tr.beforeRequest(c.aim() == atPayments)
 	return tr.take(c.aim())
 }
 
@@ -118,6 +122,7 @@ func (tr *trial) refuseDial() bool {
 	if !tr.armed || tr.peek(atPayments).name != refused {
 		return false
 	}
+	tr.beforeRequest(false)
 	tr.take(atPayments)
 	tr.events = append(tr.events, event{time.Now(), "a connection is refused"})
 	return true
@@ -167,7 +172,7 @@ func (tr *trial) run(setup func(*testing.T, *Server) Checkout) result {
 	checkout := setup(tr.t, tr.srv)
 	before := tr.srv.Stats()
 	tr.mu.Lock()
-	tr.armed, tr.returns = true, nil
+	tr.armed, tr.returns, tr.setupRequests = true, nil, before.Requests
 	tr.prepareRefusal()
 	tr.mu.Unlock()
 	synctest.Wait() // for clients to see their connections close
@@ -188,7 +193,7 @@ func (tr *trial) run(setup func(*testing.T, *Server) Checkout) result {
 		<-tr.deliver("the checkout", checkout)
 	}
 	tr.mu.Lock()
-	reach := tr.requests + maxBackgroundRequests
+	reach := max(tr.requests, tr.lastMove()) + maxBackgroundRequests
 	tr.mu.Unlock()
 	if tr.faults() <= 1 {
 		time.Sleep(longWatch)
@@ -198,8 +203,9 @@ func (tr *trial) run(setup func(*testing.T, *Server) Checkout) result {
 	tr.srv.Wait()
 
 	tr.mu.Lock()
+	tr.settle()
 	tr.armed = false
-	r := result{requests: min(tr.requests, reach), log: tr.srv.Requests(), events: tr.events}
+	r := result{requests: min(tr.requests, reach), chances: tr.buyer.chances, log: tr.srv.Requests(), events: tr.events}
 	tr.mu.Unlock()
 	fromSetup := func(e Entry) bool { return e.Request <= before.Requests }
 	done := deeds{

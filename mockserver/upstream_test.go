@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -225,4 +226,47 @@ func TestStripeDialectBeforeAStatelessFake(t *testing.T) {
 			t.Errorf("want the reply's amount only where the request has none, got %+v", srv.Charges())
 		}
 	}, mockserver.StripeDialect(), mockserver.Upstream(fake))
+}
+
+// echo answers each request with the JSON in its query.
+var echo = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.URL.Query().Get("say")) })
+
+func saying(path, id, status string) string {
+	return path + "?say=" + url.QueryEscape(fmt.Sprintf(`{"id":%q,"status":%q}`, id, status))
+}
+
+func TestUpstreamsLedgerCountsOnlyMoneyThatMoved(t *testing.T) {
+	inBubble(t, func(t *testing.T, srv *mockserver.Server, c caller) {
+		const order = `{"amount":5,"reference":"order"}`
+		c.write(saying("/orders/1/authorize", "hold", "COMPLETED"), order).want(t, 200)
+		c.write(saying("/authorizations/hold/void", "hold", ""), order).want(t, 200)
+		for _, status := range []string{"processing", "requires_capture", "canceled", "WAITING_FOR_DEPOSIT", "PENDING"} {
+			c.write(saying("/pay", status, status), order).want(t, 200)
+		}
+		wantCharges(t, srv, 0)
+		for range 2 {
+			c.get(saying("/pay/processing", "processing", "succeeded"))
+		}
+		wantCharges(t, srv, 1)
+
+		c.write(saying("/refund", "r1", "pending"), order)
+		c.write(saying("/refund", "r2", "succeeded"), order)
+		c.get(saying("/refund/r2", "r2", "failed"))
+		c.write(saying("/refund", "r3", "succeeded"), order)
+		if refunds := srv.Refunds(); len(refunds) != 1 || refunds[0].ID != "r3" || len(srv.Violations()) > 0 {
+			t.Errorf("refunds = %+v, violations = %v", refunds, srv.Violations())
+		}
+
+		srv.Expect(mockserver.DoubleCharge)
+		for _, id := range []string{"t1", "t2"} {
+			c.write(saying("/v1/billing/key", id, "DONE"), `{"amount":5,"orderId":"toss-order"}`)
+		}
+	}, mockserver.Upstream(echo))
+
+	onStripe(t, func(t *testing.T, srv *mockserver.Server, c caller) {
+		c.write(saying(intentsPath, "pi_1", "requires_payment_method"), intentForm+"&capture_method=manual")
+		wantCharges(t, srv, 0)
+		c.write(saying(intentsPath+"/pi_1/capture", "pi_1", "succeeded"), "")
+		wantCharges(t, srv, 1)
+	}, mockserver.Upstream(echo))
 }

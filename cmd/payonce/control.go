@@ -33,6 +33,12 @@ const controlHelp = `  POST   /_mock/faults      {"script": ["drop-after", "503"
   GET    /_mock/requests    the log; ?reference= filters
   GET    /_mock/violations  double charges, missing keys and reused keys
   GET    /_mock/stats       totals
+  GET    /_mock/pending     what waits for a buyer or a bank; ?reference= filters
+  POST   /_mock/buyer/pays  {"id": "pi_1", "paymentMethod": "pm_card_visa"}; also buyer/fails
+  POST   /_mock/buyer/approves  {"apiKey", "reference", "amount", "currency", "paymentMethod", "hold"}
+  POST   /_mock/bank/settles    {"id": "re_3"}; also bank/fails
+  POST   /_mock/webhooks    {"url": "http://127.0.0.1:8080/hook", "secret": "whsec_test"}
+  POST   /_mock/keys/rotate {"apiKey": "sk_old", "newKey": "sk_new"}; keys/revoke takes {"apiKey"}
   POST   /_mock/reset       forget everything, and return to the faults of the flags
 `
 
@@ -43,7 +49,8 @@ type control struct {
 	routes  http.Handler
 	log     *log.Logger
 
-	changing sync.Mutex // makes a limit's check and the change one step
+	changing   sync.Mutex // makes a limit's check and the change one step
+	keyChanges int        // since the last reset
 }
 
 type randomFaults struct {
@@ -72,6 +79,7 @@ func newControl(mock *mockserver.Server, initial randomFaults, requestLog *log.L
 	mux.Handle("GET /_mock/violations", endpoint(c.violations))
 	mux.Handle("GET /_mock/stats", c.action(func() {}))
 	mux.Handle("POST /_mock/reset", endpoint(c.reset))
+	c.handleActs(mux)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "No such method and path. The control API is:\n"+controlHelp, http.StatusNotFound)
 	})
@@ -231,6 +239,9 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 func (c *control) reset(*http.Request) (mockserver.Stats, error) {
+	c.changing.Lock()
+	defer c.changing.Unlock()
+	c.keyChanges = 0
 	c.mock.Reset()
 	return c.mock.Stats(), c.initial.applyTo(c.mock)
 }

@@ -63,6 +63,11 @@ var badControlRequests = []struct{ path, body, want string }{
 	{"clock", `{"advance":"-1h"}`, "positive"},
 	{"clock", `{"advance":3600}`, "25h"},
 	{"clock", `{"advance":"1000000h"}`, "100 years"},
+	{"buyer/pays", `{"id":"pi_1"}`, "provider's dialect"},
+	{"buyer/fails", `{"id":"pi_1","paymentMethod":"pm_card"}`, "paymentMethod"},
+	{"buyer/approves", `{"amount":1}`, "API key"},
+	{"webhooks", `{"url":"http://shop.invalid/","secret":"s"}`, "loopback"},
+	{"keys/rotate", `{"apiKey":"sk_test"}`, "newKey"},
 }
 
 func TestControlRefusesBadInputAndChangesNothing(t *testing.T) {
@@ -120,4 +125,39 @@ func FuzzControl(f *testing.F) {
 			wantUntouched(t, c)
 		}
 	})
+}
+
+func TestControlPlaysTheBuyerAndTheBank(t *testing.T) {
+	events := make(chan string, 10)
+	shop := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		var event struct{ Type string }
+		_ = json.NewDecoder(r.Body).Decode(&event)
+		events <- event.Type
+	}))
+	defer shop.Close()
+	mock := mockserver.New(mockserver.StripeDialect())
+	defer mock.Close()
+	c, err := newControl(mock, randomFaults{Rate: new(0.0)}, log.New(io.Discard, "", 0))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range []struct{ method, path, body, want string }{
+		{"POST", "/v1/payment_intents", "amount=500&currency=usd&confirm=true&payment_method=pm_card_threeDSecure2Required", "requires_action"},
+		{"POST", "/_mock/webhooks", `{"url":"` + shop.URL + `","secret":"whsec_test"}`, `"charges":0`},
+		{"POST", "/_mock/faults", `{"script":["drop-before@webhooks"]}`, `"scripted":1`},
+		{"POST", "/_mock/buyer/fails", `{"id":"pi_1"}`, `"scripted":0`},
+		{"POST", "/_mock/buyer/pays", `{"id":"pi_1","paymentMethod":"pm_usBankAccount_processing"}`, `"charges":0`},
+		{"GET", "/_mock/pending", "", `{"pending":[{"id":"pi_1","reference":"","waitsFor":"bank"}]}`},
+		{"POST", "/_mock/bank/settles", `{"id":"pi_1"}`, `"charges":1`},
+		{"POST", "/_mock/bank/fails", `{"id":"pi_1"}`, "its status is succeeded"},
+		{"POST", "/_mock/keys/rotate", `{"apiKey":"sk_test","newKey":"sk_new"}`, `"charges":1`},
+		{"POST", "/_mock/keys/revoke", `{"apiKey":"sk_test"}`, `"charges":1`},
+		{"GET", "/v1/account", "", "revoked"},
+		{"POST", "/_mock/wait", "", `"charges":1`},
+	} {
+		wantIn(t, serve(c, step.method, step.path, step.body).Body.String(), step.want)
+	}
+	if len(events) != 2 || <-events != "payment_intent.processing" || <-events != "payment_intent.succeeded" {
+		t.Error("the shop did not get just the events that were not dropped")
+	}
 }

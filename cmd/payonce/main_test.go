@@ -135,7 +135,7 @@ func TestBadUsageNamesTheCause(t *testing.T) {
 		"mock -fault-rate NaN": "from 0 to 1",
 		"mock -retention 7d":   "s, m or h",
 		"mock -retention 0s":   "positive",
-		"mock -dialect adyen": "want one of core, full",
+		"mock -dialect adyen":  "want one of core, full",
 		"mock -upstream here":  "must be a URL",
 		"mock -memory 0":       "MiB",
 

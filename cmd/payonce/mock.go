@@ -51,7 +51,9 @@ Faults ("before" and "after" refer to the charge):
   500-before, 500-after      answer 500, and store that for the key
   resent-404, resent-503...  charge, then refuse with any status from 400 to 599
   none                       let a request through
-Faults hit payments and refunds. Add @lookups, as in 503@lookups, to hit the rest.
+Faults hit each write of a payment or a refund. Add @lookups, as in 503@lookups, to
+hit the rest, or @webhooks to lose (drop-before), repeat (drop-after) or delay (late)
+an event.
 `
 
 // shutdownTime is how long replies in progress get to reach their clients.
@@ -128,7 +130,7 @@ func parseMockFlags(args []string) (mockSettings, error) {
 		return err
 	})
 	flags.Uint64Var(&s.random.Seed, "seed", 1, "`number` from which random faults are drawn; the same seed gives the same faults")
-	option("retention", "how long a key is kept, as a `duration` such as 10m (default 24h)", func(text string) (mockserver.Option, error) {
+	option("retention", "how long a key is kept, as a `duration` such as 10m (default 24h, or the provider's own)", func(text string) (mockserver.Option, error) {
 		d, err := parseDuration(text)
 		return mockserver.KeyRetention(d), err
 	})

@@ -2,7 +2,6 @@ package stripe
 
 import (
 	"cmp"
-	"maps"
 	"time"
 
 	"github.com/payonce/payonce/mockserver/internal/dialect"
@@ -197,7 +196,7 @@ func (s *server) captureIntent(r request, id string) dialect.Route {
 			return invalid("amount_too_large", "amount_to_capture", "The amount to capture is greater than the amount you can capture.").about(p)
 		}
 		p.origin = r.Origin
-		p.addMetadata(metadata)
+		s.addMetadata(p, metadata)
 		s.receive(p, cmp.Or(amount, p.amount))
 		return nil
 	})
@@ -226,14 +225,21 @@ func (s *server) updateIntent(r request, id string) dialect.Route {
 			return refusal
 		}
 		p.amount, p.description = cmp.Or(amount, p.amount), cmp.Or(r.text("description"), p.description)
-		if p.addMetadata(metadata); method != "" {
+		if s.addMetadata(p, metadata); method != "" {
 			p.method, p.status = method, requiresConfirmation
 		}
 		return nil
 	})
 }
 
-func (p *payment) addMetadata(metadata map[string]string) { maps.Copy(p.metadata, metadata) }
+func (s *server) addMetadata(p *payment, metadata map[string]string) {
+	for key, value := range metadata {
+		if p.updated == nil {
+			p.updated = map[string]int64{}
+		}
+		p.metadata[key], p.updated[key] = value, s.host.Now().Unix()
+	}
+}
 
 // createCharge serves the API that came before PaymentIntents, which has no challenges.
 func (s *server) createCharge(r request) dialect.Route {

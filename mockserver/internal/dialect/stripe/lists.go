@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// searchLag is the longest that Stripe says a new object can be missing from a search.
+	// searchLag is the longest that Stripe says a write can be missing from a search.
 	searchLag  = time.Hour
 	maxClauses = 10
 	listParams = "created ending_before limit starting_after "
@@ -197,7 +197,7 @@ func (s *server) searchIntents(r request) dialect.Route {
 	return dialect.Route{Run: func() dialect.Reply {
 		w.to = s.host.Now().Add(-searchLag).Unix()
 		return s.intentPage(r, "search_result", w, func(p *payment) bool {
-			return !slices.ContainsFunc(clauses, func(c clause) bool { return c.fails(p) })
+			return !slices.ContainsFunc(clauses, func(c clause) bool { return p.updated[c.key] > w.to || c.fails(p) })
 		})
 	}}
 }

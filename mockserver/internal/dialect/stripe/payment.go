@@ -49,6 +49,7 @@ type payment struct {
 	cancelReason string
 	charge       *charge // the latest
 	refunds      []*refund
+	updated      map[string]int64 // when each metadata key was set, if after its creation
 }
 
 // A charge is one try at a payment.
