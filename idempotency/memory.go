@@ -19,7 +19,7 @@ type MemoryStore struct {
 	MaxBytes int
 
 	// Now is the clock by which records expire; the default is [time.Now].
-	// Leases ignore it, so a test can skip a day under a running request.
+	// Leases ignore it, so a test can skip a day without orphaning a running request.
 	Now func() time.Time
 
 	mu       sync.Mutex

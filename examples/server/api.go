@@ -56,7 +56,7 @@ func (a *api) create(w http.ResponseWriter, r *http.Request) {
 		e, err = a.table.byKey(ctx, key.ID())
 	}
 	switch {
-	case errors.Is(err, sql.ErrNoRows): // a refund that hangs on a pending row
+	case errors.Is(err, sql.ErrNoRows): // a refund that cannot be judged until a pending row ends
 		if blocker, err := a.table.oldestPending(ctx, req.PaymentID); err == nil {
 			a.recoverPending(ctx, blocker, req.PaymentID)
 		}
@@ -72,7 +72,7 @@ func (a *api) create(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusUnprocessableEntity, problem{Code: "key_reused", Error: "this idempotency key was used for a different request"})
 		return
 	case inserted && e.status == pending:
-		a.execute(ctx, e, req.PaymentMethod)
+		a.transfer(ctx, e, req.PaymentMethod)
 	default:
 		a.recoverPending(ctx, e, "")
 	}
@@ -97,7 +97,8 @@ func newEntry(key idempotency.Key, req request, requestHash string) *entry {
 	return e
 }
 
-func (a *api) execute(ctx context.Context, e *entry, paymentMethod string) {
+// transfer moves e's money at the gateway, and asks for the result if the reply is lost.
+func (a *api) transfer(ctx context.Context, e *entry, paymentMethod string) {
 	t := transfer{Reference: e.keyID, Amount: e.document.Amount, Currency: e.document.Currency}
 	if e.document.RefundID != "" {
 		t.RefundOf = e.document.PaymentID
@@ -111,9 +112,9 @@ func (a *api) execute(ctx context.Context, e *entry, paymentMethod string) {
 	a.conclude(ctx, e, result, err)
 }
 
-// recoverPending asks the gateway about an entry whose replica has gone silent.
-// It need not wait for that if the client has named the entry by id, since an
-// id is given out only once the gateway has answered.
+// recoverPending asks the gateway about a pending entry that is older than the
+// lease, or whose id the client has named: an id is given out only once the
+// gateway has answered, so no replica can still be working on it.
 func (a *api) recoverPending(ctx context.Context, e *entry, namedID string) {
 	if e.status == pending && (e.stale || e.id == namedID) {
 		result, err := a.gateway.resolve(ctx, e.keyID)
@@ -121,8 +122,8 @@ func (a *api) recoverPending(ctx context.Context, e *entry, namedID string) {
 	}
 }
 
-// conclude takes the gateway's word, which holds even if it cannot be recorded:
-// a row left pending is recovered by the next request that reads it.
+// conclude sets e to the gateway's result, and records it. If that fails the
+// client still gets the result, and the next request that reads the row asks again.
 func (a *api) conclude(ctx context.Context, e *entry, result status, err error) {
 	if err == nil {
 		e.status = result
@@ -162,7 +163,7 @@ func (a *api) lookup(ctx context.Context, key idempotency.Key) (*entry, error) {
 	return e, err
 }
 
-// resolve competes for the key's row, so that it and a late request cannot both win.
+// resolve inserts an abandoned row for the key. Either that or a late request's row is committed, never both.
 func (a *api) resolve(ctx context.Context, key idempotency.Key) (*entry, error) {
 	blocker := newEntry(key, request{}, "")
 	blocker.status = abandoned

@@ -94,8 +94,8 @@ func (t table) insert(ctx context.Context, e *entry) (bool, error) {
 	return rows == 1, errors.Join(err, tx.Commit())
 }
 
-// checkRefund refuses e unless its payment has that much left. A refusal is for
-// good, so it does not judge e while the answer hangs on a pending row. The
+// checkRefund refuses e unless its payment has that much left. A refusal is
+// permanent, so judged is false while the answer depends on a pending row. The
 // payment stays locked until tx ends, so that simultaneous refunds take turns.
 func (t table) checkRefund(ctx context.Context, tx *sql.Tx, e *entry) (judged bool, err error) {
 	payment, err := t.payment(ctx, tx, e.account, e.document.PaymentID, "FOR UPDATE")
@@ -123,7 +123,7 @@ func (t table) checkRefund(ctx context.Context, tx *sql.Tx, e *entry) (judged bo
 	return true, nil
 }
 
-// conclude records the gateway's word on a pending entry.
+// conclude records the gateway's result for a pending entry.
 func (t table) conclude(ctx context.Context, e *entry) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()

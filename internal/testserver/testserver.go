@@ -185,8 +185,9 @@ func (s *Server) pickPort() (err error) {
 	return err
 }
 
-// supervise becomes the server, having left behind a shell that signals it
-// when standard input closes, as it does even if the test binary is killed.
+// supervise is a shell script that starts a watchdog and then execs the server.
+// The watchdog signals the server when standard input closes, which happens
+// even if the test binary is killed.
 const supervise = `exec 3<&0; signal=$1; shift; (read -r _ <&3; kill -s "$signal" 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-`
 
 func (s *Server) launch() error {
