@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,22 +31,30 @@ type payFunc func(ctx context.Context, reference string, metadata map[string]str
 
 // A client is one way for a merchant to pay.
 type client struct {
-	name   string
-	stripe bool // speaks Stripe's dialect
-	open   func(url string) (payFunc, error)
+	name    string
+	dialect string // of its server; empty for our own contract
+	open    func(serverAddress) (payFunc, error)
+	// renewals, if set, prepares the context of the renewals that run beside the measured payments.
+	renewals func(context.Context) context.Context
 }
 
 var (
 	payonceClient = client{name: "payonce", open: openPayonce}
-	stripeGo      = client{name: "stripe-go", stripe: true, open: func(url string) (payFunc, error) { return openStripe(url, nil), nil }}
-	stripeOnOurs  = client{name: "stripe-go on payonce", stripe: true, open: openStripeOnTransport}
+	stripeGo      = client{name: "stripe-go", dialect: "stripe", open: func(srv serverAddress) (payFunc, error) { return openStripe(srv.URL, nil), nil }}
+	stripeOnOurs  = client{name: "stripe-go on payonce", dialect: "stripe", open: openStripeOnTransport}
 	retryable     = client{name: "retryablehttp", open: openRetryable}
 	restyTuned    = client{name: "resty", open: openResty}
+	awsAdaptive   = client{name: "AWS adaptive", open: openAWS}
 	floor         = client{name: "net/http", open: openFloor}
+
+	besideRenewals = client{name: "payonce, no Bulk", open: openPayonce, renewals: func(ctx context.Context) context.Context { return ctx }}
+	besideBulk     = client{name: "payonce, Bulk", open: openPayonce, renewals: payonce.Bulk}
 )
 
-func openPayonce(url string) (payFunc, error) {
-	c, err := payonce.New(payonce.Config{BaseURL: url, APIKey: apiKey})
+func (c client) isOurs() bool { return strings.Contains(c.name, "payonce") }
+
+func openPayonce(srv serverAddress) (payFunc, error) {
+	c, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: apiKey})
 	return func(ctx context.Context, reference string, metadata map[string]string) error {
 		_, err := c.CreatePayment(ctx, payonce.PaymentParams{
 			Amount: amount, Currency: "KRW", PaymentMethod: "pm_card", Reference: reference, Metadata: metadata,
@@ -75,9 +84,9 @@ func openStripe(url string, hc *http.Client) payFunc {
 	}
 }
 
-func openStripeOnTransport(url string) (payFunc, error) {
+func openStripeOnTransport(srv serverAddress) (payFunc, error) {
 	rt, err := payonce.NewTransport(payonce.TransportConfig{Provider: payonce.Stripe})
-	pay := openStripe(url, &http.Client{Transport: rt})
+	pay := openStripe(srv.URL, &http.Client{Transport: rt})
 	return func(ctx context.Context, reference string, metadata map[string]string) error {
 		ctx, op := payonce.Track(ctx, payonce.Intent{})
 		return errors.Join(pay(ctx, reference, metadata), op.Err())
@@ -115,7 +124,7 @@ func wantSucceeded(status string) error {
 	return nil
 }
 
-func openRetryable(url string) (payFunc, error) {
+func openRetryable(srv serverAddress) (payFunc, error) {
 	c := retryablehttp.NewClient()
 	c.Logger = nil
 	return func(ctx context.Context, reference string, metadata map[string]string) error {
@@ -123,7 +132,7 @@ func openRetryable(url string) (payFunc, error) {
 		if err != nil {
 			return err
 		}
-		req, err := retryablehttp.NewRequestWithContext(ctx, http.MethodPost, url+"/payments", body)
+		req, err := retryablehttp.NewRequestWithContext(ctx, http.MethodPost, srv.URL+"/payments", body)
 		if err != nil {
 			return err
 		}
@@ -145,7 +154,7 @@ func (quiet) Errorf(string, ...any) {}
 func (quiet) Warnf(string, ...any)  {}
 func (quiet) Debugf(string, ...any) {}
 
-func openResty(url string) (payFunc, error) {
+func openResty(srv serverAddress) (payFunc, error) {
 	c := resty.New().SetLogger(quiet{}).SetRetryCount(10).SetTimeout(10 * time.Second).
 		AddRetryCondition(func(r *resty.Response, err error) bool {
 			return err != nil || r.StatusCode() == http.StatusConflict || r.StatusCode() == http.StatusTooManyRequests || r.StatusCode() >= 500
@@ -154,15 +163,15 @@ func openResty(url string) (payFunc, error) {
 		var reply paymentReply
 		req := c.R().SetContext(ctx).SetBody(newPaymentRequest(reference, metadata)).SetResult(&reply)
 		setHeaders(req.Header, uuid.NewString())
-		_, err := req.Post(url + "/payments")
+		_, err := req.Post(srv.URL + "/payments")
 		return errors.Join(err, wantSucceeded(reply.Status))
 	}, nil
 }
 
 // openFloor is the least that a payment can cost: one pooled round trip, with
 // no retry, no random key, and no JSON encoded or decoded.
-func openFloor(url string) (payFunc, error) {
-	c := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024, ForceAttemptHTTP2: true}}
+func openFloor(srv serverAddress) (payFunc, error) {
+	c := &http.Client{Transport: newPool()}
 	var encode sync.Once
 	var tail []byte // all payments of a run have the same metadata
 	return func(ctx context.Context, reference string, metadata map[string]string) error {
@@ -171,19 +180,33 @@ func openFloor(url string) (payFunc, error) {
 			tail = bytes.Replace(tail[1:], []byte(`,"reference":""`), nil, 1)
 		})
 		body := fmt.Appendf(nil, `{"reference":%q,%s`, reference, tail)
-		req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/payments", bytes.NewReader(body))
-		if err != nil {
-			return err
-		}
-		setHeaders(req.Header, reference)
-		resp, err := c.Do(req)
-		if err != nil {
-			return err
-		}
-		defer resp.Body.Close()
-		if _, err := io.Copy(io.Discard, resp.Body); err != nil || resp.StatusCode == http.StatusOK {
-			return err
-		}
-		return errors.New(resp.Status)
+		return post(ctx, c, srv.URL, reference, body)
 	}, nil
+}
+
+func newPool() *http.Transport {
+	return &http.Transport{MaxIdleConnsPerHost: 1024, ForceAttemptHTTP2: true}
+}
+
+// statusError is a reply other than 200.
+type statusError int
+
+func (e statusError) Error() string { return fmt.Sprint("HTTP ", int(e)) }
+
+// post sends a payment once, and reads the reply without decoding it.
+func post(ctx context.Context, c *http.Client, url, key string, body []byte) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/payments", bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	setHeaders(req.Header, key)
+	resp, err := c.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if _, err := io.Copy(io.Discard, resp.Body); err != nil || resp.StatusCode == http.StatusOK {
+		return err
+	}
+	return statusError(resp.StatusCode)
 }

@@ -23,9 +23,9 @@ func TestEveryClientPays(t *testing.T) {
 	var out strings.Builder
 	err := run(&out, []workload{
 		{name: "healthy", clients: everyone, payments: 8, warmUp: 4, burst: 4, rounds: 1, metadata: largeMetadata()},
-		{name: "refused", server: refused, clients: everyone, payments: 2, burst: 1, rounds: 1},
+		{name: "refused", server: refused, clients: everyone, payments: 2, workers: 2, rounds: 1},
 	}, 1)
-	for _, row := range []string{`\| +8 \| +8 \| +1.00 \|`, `\| +0 \| +0 \| +1.00 \| +never \|`} {
+	for _, row := range []string{`\| +8 \| +8 \| +0 \| +1.00 \|`, `\| +0 \| +0 \| +\d \| +1.00 \| +never \|`} {
 		if n := len(regexp.MustCompile(row).FindAllString(out.String(), -1)); n != len(everyone) {
 			t.Errorf("%d rows match %s in:%s", n, row, &out)
 		}

@@ -3,11 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"runtime"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -17,6 +19,7 @@ const callerDeadline = 30 * time.Second
 // result is what one client did in one workload.
 type result struct {
 	paid, charges, doubleCharges float64
+	uncertain                    float64 // neither reported as paid nor proved unpaid
 	requests                     float64 // a payment, lookups included
 	p50, p99                     float64 // in ms; a payment not reported as paid takes for ever
 	perSecond                    float64
@@ -38,7 +41,7 @@ func medianOf(rounds []result) result {
 		return cmp.Or(cmp.Compare(b.doubleCharges, a.doubleCharges), cmp.Compare(a.paid, b.paid))
 	})
 	return result{
-		paid: worst.paid, charges: worst.charges, doubleCharges: worst.doubleCharges,
+		paid: worst.paid, uncertain: worst.uncertain, charges: worst.charges, doubleCharges: worst.doubleCharges,
 		requests:  median(func(r result) float64 { return r.requests }),
 		p50:       median(func(r result) float64 { return r.p50 }),
 		p99:       median(func(r result) float64 { return r.p99 }),
@@ -51,64 +54,110 @@ func medianOf(rounds []result) result {
 // measure runs one round of w for c, against a server of its own.
 func measure(w workload, c client, seed uint64) (result, error) {
 	spec := w.server
-	spec.Stripe, spec.Seed = c.stripe, seed
+	spec.Dialect, spec.Seed, spec.Payments = c.dialect, seed, w.warmUp+w.payments
 	srv, err := startServer(spec)
 	if err != nil {
 		return result{}, err
 	}
-	pay, err := c.open(srv.URL)
-	if err != nil {
-		_, _ = srv.stop()
-		return result{}, err
+	replicas := make([]payFunc, max(w.replicas, 1))
+	for i := range replicas {
+		if replicas[i], err = c.open(srv.serverAddress); err != nil {
+			_, _ = srv.stop()
+			return result{}, err
+		}
 	}
 
-	took := make([]float64, w.warmUp+w.payments)
-	one := func(i int) {
+	took := make([]float64, spec.Payments)
+	var uncertain atomic.Int64
+	one := func(worker, i int) {
 		ctx, cancel := context.WithTimeout(context.Background(), callerDeadline)
 		defer cancel()
 		start := time.Now()
-		if took[i] = math.Inf(1); pay(ctx, "order-"+strconv.Itoa(i), w.metadata) == nil {
-			took[i] = time.Since(start).Seconds() * 1000
+		err := replicas[worker%len(replicas)](ctx, orderReference(i), w.metadata)
+		if took[i] = time.Since(start).Seconds() * 1000; err != nil {
+			if took[i] = math.Inf(1); !provesUnpaid(err) {
+				uncertain.Add(1)
+			}
 		}
 	}
+	stopRenewals := startRenewals(c, replicas[0])
 	w.arrive(0, w.warmUp, one)
-	runtime.GC()
+	if !w.sideBySide {
+		runtime.GC()
+	}
 	before := readUsage()
 	w.arrive(w.warmUp, len(took), one)
 	after := readUsage()
+	renewed := stopRenewals()
 	stats, err := srv.stop()
 
 	n, counted := float64(w.payments), took[w.warmUp:]
 	slices.Sort(counted)
 	paid, _ := slices.BinarySearch(counted, math.Inf(1))
 	return result{
-		paid: float64(paid), charges: float64(stats.Charges - w.warmUp), doubleCharges: float64(stats.Violations),
-		requests: float64(stats.Requests-w.warmUp) / n,
+		paid: float64(paid), uncertain: float64(uncertain.Load()),
+		charges: float64(stats.Charges - w.warmUp - renewed), doubleCharges: float64(stats.DoubleCharges),
+		requests: float64(stats.Requests) / float64(len(took)+renewed),
 		p50:      counted[len(counted)/2], p99: counted[len(counted)*99/100],
-		perSecond: n / after.at.Sub(before.at).Seconds(),
+		perSecond: float64(paid) / after.at.Sub(before.at).Seconds(),
 		cpu:       float64((after.cpu - before.cpu).Microseconds()) / n,
 		allocs:    float64(after.allocs-before.allocs) / n,
 	}, err
 }
 
-// arrive makes the payments from first up to end: at a steady rate whatever
-// became of earlier ones, or else in bursts that each wait for the last.
-func (w workload) arrive(first, end int, pay func(int)) {
+func orderReference(i int) string { return "order-" + strconv.Itoa(i) }
+
+// startRenewals gives c's renewals, if it has any, 64 workers and a start of
+// two seconds. stop waits for them to end, and returns how many were paid.
+func startRenewals(c client, pay payFunc) (stop func() int) {
+	if c.renewals == nil {
+		return func() int { return 0 }
+	}
+	var workers sync.WaitGroup
+	var stopped atomic.Bool
+	var started, paid atomic.Int64
+	for range 64 {
+		workers.Go(func() {
+			for !stopped.Load() {
+				if pay(c.renewals(context.Background()), fmt.Sprint("renewal-", started.Add(1)), nil) == nil {
+					paid.Add(1)
+				}
+			}
+		})
+	}
+	time.Sleep(2 * time.Second)
+	return func() int {
+		stopped.Store(true)
+		workers.Wait()
+		return int(paid.Load())
+	}
+}
+
+// arrive makes the payments from first up to end, in the way that w describes.
+func (w workload) arrive(first, end int, pay func(worker, i int)) {
 	var running sync.WaitGroup
+	defer running.Wait()
+	if w.workers > 0 {
+		var taken atomic.Int64
+		next := func() int { return first + int(taken.Add(1)) - 1 }
+		for worker := range w.workers {
+			running.Go(func() {
+				for i := next(); i < end; i = next() {
+					pay(worker, i)
+				}
+			})
+		}
+		return
+	}
 	start := time.Now()
 	for i := first; i < end; i++ {
-		switch n := i - first; {
-		case w.burst == 1:
-			pay(i)
-			continue
-		case w.burst == 0:
+		if n := i - first; w.burst == 0 {
 			time.Sleep(time.Until(start.Add(time.Duration(n) * time.Second / time.Duration(w.perSecond))))
-		case n%w.burst == 0:
+		} else if n%w.burst == 0 {
 			running.Wait()
 		}
-		running.Go(func() { pay(i) })
+		running.Go(func() { pay(i, i) })
 	}
-	running.Wait()
 }
 
 type usage struct {

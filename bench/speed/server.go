@@ -11,7 +11,9 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/payonce/payonce/mockserver"
@@ -22,14 +24,26 @@ const serverEnv = "SPEED_SERVER"
 
 // serverSpec says how the server behaves.
 type serverSpec struct {
-	Stripe, HTTP2 bool
-	Seed          uint64
-	FaultRate     float64
-	Faults        mockserver.Mix
-	Outage        time.Duration // from the first request
+	Dialect   string
+	HTTP2     bool
+	Seed      uint64
+	FaultRate float64
+	Faults    mockserver.Mix
+	Outage    time.Duration // from the first request
+	Limit     int           // requests a second
+	Latency   time.Duration // of each request within the limit
+	Queue     *pausingQueue
+	Payments  int // that the client will make
 }
 
-type serverAddress struct{ URL, Certificate string }
+type serverAddress struct {
+	URL, Certificate string
+	// Orders holds, by reference, the id of a PayPal order that a buyer has approved.
+	Orders map[string]string
+}
+
+// totals is what a server saw. Requests include those that it refused.
+type totals struct{ Requests, Charges, DoubleCharges int }
 
 // serve runs the mock over TLS on loopback. It prints its address, and its
 // totals once standard input is closed.
@@ -38,11 +52,11 @@ func serve(specText string) error {
 	if err := json.Unmarshal([]byte(specText), &spec); err != nil {
 		return err
 	}
-	var options []mockserver.Option
-	if spec.Stripe {
-		options = append(options, mockserver.StripeDialect())
+	mock := mockserver.New(dialects[spec.Dialect]...)
+	orders, err := approveOrders(mock, spec)
+	if err != nil {
+		return err
 	}
-	mock := mockserver.New(options...)
 	if err := mock.Randomize(spec.Seed, spec.FaultRate, spec.Faults); err != nil {
 		return err
 	}
@@ -52,21 +66,39 @@ func serve(specText string) error {
 			time.AfterFunc(spec.Outage, mock.ClearFaults)
 		}
 	})
+	var requests atomic.Int64
+	handler := spec.front(mock)
 	srv := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		start()
-		mock.ServeHTTP(w, r)
+		requests.Add(1)
+		handler.ServeHTTP(w, r)
 	}))
 	srv.EnableHTTP2, srv.Config.ErrorLog = spec.HTTP2, log.New(io.Discard, "", 0)
 	srv.StartTLS()
 
 	out := json.NewEncoder(os.Stdout)
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: srv.Certificate().Raw})
-	if err := out.Encode(serverAddress{srv.URL, string(certificate)}); err != nil {
+	if err := out.Encode(serverAddress{srv.URL, string(certificate), orders}); err != nil {
 		return err
 	}
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	mock.Close()
-	return out.Encode(mock.Stats())
+	doubles := slices.DeleteFunc(mock.Violations(), func(v mockserver.Violation) bool { return v.Kind != mockserver.DoubleCharge })
+	return out.Encode(totals{int(requests.Load()), mock.Stats().Charges, len(doubles)})
+}
+
+// front puts the spec's limit, latency and queue before the mock.
+func (spec serverSpec) front(h http.Handler) http.Handler {
+	if spec.Queue != nil {
+		h = withDelay(h, spec.Queue.delays())
+	}
+	if spec.Latency > 0 {
+		h = withDelay(h, func() time.Duration { return spec.Latency })
+	}
+	if spec.Limit > 0 {
+		h = withLimit(h, spec.Limit)
+	}
+	return h
 }
 
 // server is the mock in a process of its own, which ends with this one.
@@ -97,7 +129,7 @@ func startServer(spec serverSpec) (*server, error) {
 	return s, nil
 }
 
-func (s *server) stop() (stats mockserver.Stats, err error) {
+func (s *server) stop() (stats totals, err error) {
 	err = errors.Join(s.in.Close(), s.out.Decode(&stats), s.cmd.Wait())
 	return stats, err
 }
