@@ -28,7 +28,7 @@ type Engine struct {
 	Logger    *slog.Logger
 	OnAttempt func(context.Context, Attempt)
 
-	gates sync.Map // of gateKey to *gate
+	endpoints sync.Map // of endpointKey to *endpoint
 }
 
 // Policy is a payonce.RetryPolicy with its defaults filled in.
@@ -50,19 +50,3 @@ type Attempt struct {
 
 // CloseIdleConnections closes the pooled connections that no call is using.
 func (e *Engine) CloseIdleConnections() { (&http.Client{Transport: e.Base}).CloseIdleConnections() }
-
-type gateKey struct{ host, endpoint string }
-
-func (e *Engine) gate(host, endpoint string) *gate {
-	key := gateKey{host, endpoint}
-	g, ok := e.gates.Load(key)
-	if !ok {
-		g, _ = e.gates.LoadOrStore(key, new(gate))
-	}
-	return g.(*gate)
-}
-
-type bulkKey struct{}
-
-// Bulk marks the calls under ctx as ones that nobody is waiting for.
-func Bulk(ctx context.Context) context.Context { return context.WithValue(ctx, bulkKey{}, true) }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/payonce/payonce/internal/pace"
 )
 
 // Step is one request, which is safe to send any number of times, and the way
@@ -21,7 +23,7 @@ type Step[T any] struct {
 	Body []byte
 	// Moves says that the request can move money, so that a lost reply leaves the call in doubt.
 	Moves bool
-	// Endpoint names the requests to this host that sit out an outage together. Reads leave it empty.
+	// Endpoint names the requests to this host that share an outage and a rate limit. Reads leave it empty.
 	Endpoint string
 	// Read gives a reply its meaning, and may fill in its Code, Message, PaymentID
 	// and Err. It also gets a reply whose body was lost, with Err set. It may
@@ -63,6 +65,8 @@ type loop[T any] struct {
 	step           Step[T]
 	aside, lastTry bool
 
+	endpoint  *endpoint
+	place     pace.Request // at the endpoint's gate
 	attempts  int
 	schedule  *schedule
 	wait      time.Duration
@@ -76,6 +80,8 @@ type loop[T any] struct {
 var errAnswered = errors.New("the lookup answered")
 
 func (l *loop[T]) run() *Answer[T] {
+	l.endpoint = l.call.engine.endpoint(l.step.Request.URL.Host, l.step.Endpoint)
+	l.place = pace.Request{Bulk: isBulk(l.call.ctx), Started: l.call.Attempts > 0}
 	if l.admit() == nil {
 		req := &retryablehttp.Request{Request: l.step.Request.WithContext(l.call.ctx)}
 		if l.step.Body != nil {
@@ -120,7 +126,7 @@ func (l *loop[T]) admit() error {
 		return l.stop
 	}
 	if !l.aside {
-		if err := l.gate().wait(c.ctx, c.lastSend, l.attempts > 0); err != nil {
+		if err := l.endpoint.gate.Wait(c.ctx, &l.place, c.lastSend); err != nil {
 			l.stop = c.outOfTime(err)
 			return l.stop
 		}
@@ -141,8 +147,6 @@ func (l *loop[T]) admit() error {
 	}
 	return l.stop
 }
-
-func (l *loop[T]) gate() *gate { return l.call.engine.gate(l.step.Request.URL.Host, l.step.Endpoint) }
 
 // ask runs the lookup, and takes its answer if that says more than the replies did.
 func (l *loop[T]) ask(lastTry bool) Meaning {
@@ -178,7 +182,12 @@ func (l *loop[T]) RoundTrip(req *http.Request) (*http.Response, error) {
 		l.last = found
 	}
 	if !l.aside && c.ctx.Err() == nil { // a caller that gave up says nothing about the server
-		l.gate().observe(l.last.Meaning, l.attempts == 1)
+		l.endpoint.gate.Observe(&l.place, l.last.health())
+	}
+	if watch != nil && l.attempts == 1 { // a resend may be answered from the server's store
+		if l.endpoint.budget.Earn(); answer.Meaning.Answered() {
+			l.endpoint.latency(l.step.Quick).Add(answer.took)
+		}
 	}
 	if answer.response == nil {
 		return nil, answer.Err

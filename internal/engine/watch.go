@@ -3,25 +3,33 @@ package engine
 import (
 	"errors"
 	"time"
+
+	"github.com/payonce/payonce/internal/pace"
 )
 
-// silence is how long an attempt may go unanswered before something is done about it.
-const silence = 2 * time.Second
+const (
+	// longestGap separates the lookups beside one attempt.
+	longestGap = time.Second
+	// timeToResend must be left for an attempt to be cut short.
+	timeToResend = 2 * time.Second
+)
 
 var (
 	errAnsweredByLookup = errors.New("no reply came, so the lookup was asked instead")
 	errNeverArrived     = errors.New("no reply came, and the request seems lost on its way")
 )
 
-// watcher asks the lookup beside a silent attempt, and ends the attempt if the
-// answer makes it pointless. It runs on a goroutine of its own, so it holds
-// copies of what it needs and never touches the call.
+// watcher asks the lookup once an attempt's reply is late by the server's own
+// recent latency, and ends the attempt if the answer makes it pointless. It runs
+// on a goroutine of its own, so it copies what it needs and never touches the call.
 type watcher[T any] struct {
 	attempt  *exchange
 	lookup   func() Step[T] // nil for a step that is only Quick
 	subject  Subject
 	doubt    bool
 	mayCut   bool
+	patience time.Duration
+	budget   *pace.Budget
 	lastSend time.Time
 	deadline time.Time
 
@@ -40,9 +48,10 @@ func (l *loop[T]) watch(x *exchange) *watcher[T] {
 	}
 	w := &watcher[T]{
 		attempt: x, lookup: l.step.Lookup, subject: c.subject, doubt: c.Doubt, mayCut: l.mayCutShort(),
+		patience: l.endpoint.latency(l.step.Quick).Patience(), budget: &l.endpoint.budget,
 		lastSend: c.lastSend, deadline: c.deadline, done: make(chan struct{}),
 	}
-	w.timer = time.AfterFunc(min(silence, time.Until(c.lastSend)), func() {
+	w.timer = time.AfterFunc(min(w.patience, time.Until(c.lastSend)), func() {
 		defer close(w.done)
 		defer func() { w.panicked = recover() }()
 		w.answer = w.askWhileSilent()
@@ -61,23 +70,28 @@ func (w *watcher[T]) stop() *Answer[T] {
 	return w.answer
 }
 
+// askWhileSilent asks at growing intervals for as long as the budget allows.
+// The question just before the call's time ends is asked whatever the budget.
 func (w *watcher[T]) askWhileSilent() *Answer[T] {
-	x := w.attempt
+	x, gap := w.attempt, w.patience
+	// One Absent may only mean that the lookup overtook the request.
+	lostIfAbsent := gap >= pace.FirstPatience
 	for {
 		// While a first request waits for a connection there is nothing to ask
 		// about, and a lookup would only add to the queue.
-		if w.doubt || !x.connecting() {
+		if (w.doubt || !x.connecting()) && (time.Until(w.lastSend) <= 0 || w.budget.Spend()) {
 			answer := w.ask()
 			switch m := answer.Meaning; {
 			case m.Answered():
 				x.cancel(errAnsweredByLookup)
 				return answer
-			case m == Absent && w.mayCut && time.Until(w.lastSend) > silence:
+			case m == Absent && (lostIfAbsent || w.lookup == nil) && w.mayCut && time.Until(w.lastSend) > timeToResend:
 				x.cancel(errNeverArrived) // the key makes a resend safe
 				return nil
 			case m == Refused:
 				return nil // the server has no lookup, or none for us
 			}
+			lostIfAbsent = answer.Meaning == Absent
 		}
 		left := time.Until(w.lastSend)
 		if left <= 0 {
@@ -86,8 +100,9 @@ func (w *watcher[T]) askWhileSilent() *Answer[T] {
 		select {
 		case <-x.ctx.Done():
 			return nil
-		case <-time.After(min(silence/2, left)):
+		case <-time.After(min(gap, longestGap, left)):
 		}
+		gap = min(2*gap, longestGap)
 	}
 }
 

@@ -1,0 +1,152 @@
+package pace
+
+import (
+	"time"
+)
+
+// These shares are of all the requests sent within one second.
+const (
+	// Pacing starts once this many different calls, and this share, got a 429.
+	// Fewer are taken for strays, such as a lock on one object.
+	startCalls, startShare = 12, 0.2
+	// The rate is lowered once this many requests, and this share, got a 429.
+	lowerCount, lowerShare = 4, 0.1
+
+	// minRate, in requests a second, is as slow as the probes of an outage.
+	minRate = 4
+	// searchStep is what each accepted request adds to the first guess at the rate.
+	searchStep = 3
+	// doubleAfter is how long a rate takes to double while nothing lowers it.
+	doubleAfter = 8 * time.Second
+
+	// Bulk requests keep to this share of the limit, and pause after any 429.
+	bulkShare, bulkPause = 0.9, 200 * time.Millisecond
+	bulkDoubleAfter      = 20 * time.Second
+)
+
+// limit learns a server's rate limit. When a server answers 429, what it
+// accepted in the second before is close to its limit, whether it counts in
+// windows or with a bucket, and whoever else shares the limit. That becomes the
+// rate, which then creeps up to find out whether there is room for more.
+//
+// So that the limit is used in full, that rate runs into a few 429s. Bulk
+// requests keep to a second, lower one, which leaves room for the others.
+type limit struct {
+	history   history
+	all, bulk spacing
+	// searching is set from the first guess until a request sent at that rate is
+	// throttled. The guess is too low if the server allows only short bursts.
+	searching bool
+}
+
+// holds reports whether a request must wait for its turn.
+func (l *limit) holds(now time.Time, bulk bool) bool {
+	return l.all.active(now) || bulk && l.bulk.active(now)
+}
+
+// due returns when the next turn comes.
+func (l *limit) due(bulk bool) time.Time {
+	if bulk && l.bulk.next.After(l.all.next) {
+		return l.bulk.next
+	}
+	return l.all.next
+}
+
+// send counts a request against both rates.
+func (l *limit) send(now time.Time) {
+	l.history.at(now).sent++
+	l.all.take(now)
+	l.bulk.take(now)
+}
+
+// accepted notes a healthy reply that came while other requests were waiting.
+func (l *limit) accepted(r *Request) {
+	if l.searching && r.sent.After(l.all.since) {
+		l.all.base += searchStep
+	}
+}
+
+func (l *limit) throttled(now time.Time, r *Request) {
+	if now.Sub(r.sent) > remembered-time.Second {
+		return
+	}
+	counts := l.history.at(r.sent)
+	if counts.throttled++; !r.throttled {
+		counts.calls++
+	}
+	second := l.history.secondUpTo(r.sent)
+	accepted := float64(second.sent - second.throttled)
+	reaches := func(n, count int, share float64) bool { return n >= count && float64(n) >= share*float64(second.sent) }
+
+	switch {
+	case !l.all.active(now):
+		if reaches(second.calls, startCalls, startShare) {
+			l.all.set(now, accepted, doubleAfter)
+			l.all.next, l.searching = now.Add(l.all.gap(now)), true
+		}
+	case r.probe: // an outage says nothing about the rate
+		return
+	case l.searching && !r.sent.After(l.all.since): // the guess counted this one as accepted
+		l.all.base = max(min(l.all.base, accepted), minRate)
+	case l.searching:
+		l.all.set(now, max(accepted, l.all.rate(now)/2), doubleAfter)
+		l.bulk.set(now, bulkShare*l.all.base, bulkDoubleAfter)
+		l.searching = false
+	case reaches(second.throttled, lowerCount, lowerShare):
+		l.all.set(now, min(accepted, l.all.rate(now)), doubleAfter)
+		if !l.bulk.active(now) {
+			l.bulk.set(now, bulkShare*l.all.base, bulkDoubleAfter)
+		}
+	}
+	if l.bulk.active(now) && !r.sent.Before(l.bulk.since) {
+		l.slowBulk(now, accepted)
+	}
+}
+
+// slowBulk makes room after a 429. If half the rate has not stopped them, they
+// are not caused by Bulk requests, which then stop holding back.
+func (l *limit) slowBulk(now time.Time, accepted float64) {
+	if rate := bulkShare * min(accepted, l.bulk.rate(now)); rate < l.all.base/2 {
+		l.bulk = spacing{}
+	} else {
+		l.bulk.set(now, rate, bulkDoubleAfter)
+		l.bulk.next = now.Add(bulkPause)
+	}
+}
+
+// spacing spreads requests evenly, at a rate that rises slowly at first and
+// then faster. Once the rate has risen tenfold it no longer applies.
+type spacing struct {
+	base        float64 // requests a second at since
+	since       time.Time
+	doubleAfter time.Duration
+	next        time.Time
+}
+
+// lateness is how far behind its schedule a spacing may fall and still catch up, since timers fire late.
+const lateness = 20 * time.Millisecond
+
+func (s *spacing) set(now time.Time, rate float64, doubleAfter time.Duration) {
+	s.base, s.since, s.doubleAfter = max(rate, minRate), now, doubleAfter
+}
+
+func (s *spacing) active(now time.Time) bool {
+	return s.base > 0 && now.Sub(s.since) < 3*s.doubleAfter
+}
+
+// rate also rises by a fixed amount, so that replicas drift towards equal shares.
+func (s *spacing) rate(now time.Time) float64 {
+	age := float64(now.Sub(s.since)) / float64(s.doubleAfter)
+	return s.base*(1+age*age) + 2*minRate*age
+}
+
+func (s *spacing) gap(now time.Time) time.Duration {
+	return time.Duration(float64(time.Second) / s.rate(now))
+}
+
+// take uses up a turn. Requests that did not wait for one delay the next by at most a second.
+func (s *spacing) take(now time.Time) {
+	if s.active(now) {
+		s.next = now.Add(min(max(s.next.Sub(now), -lateness)+s.gap(now), time.Second))
+	}
+}
