@@ -89,7 +89,7 @@ func openStripeOnTransport(srv serverAddress) (payFunc, error) {
 	pay := openStripe(srv.URL, &http.Client{Transport: rt})
 	return func(ctx context.Context, reference string, metadata map[string]string) error {
 		ctx, op := payonce.Track(ctx, payonce.Intent{})
-		return errors.Join(pay(ctx, reference, metadata), op.Err())
+		return op.Wrap(pay(ctx, reference, metadata))
 	}, err
 }
 

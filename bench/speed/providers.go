@@ -103,7 +103,7 @@ func approveOrders(mock *mockserver.Server, spec serverSpec) (map[string]string,
 func openPlutov(srv serverAddress) (payFunc, error) {
 	c, err := paypal.NewClient(paypalID, paypalSecret, srv.URL)
 	return func(ctx context.Context, reference string, _ map[string]string) error {
-		order, err := c.CaptureOrderWithPaypalRequestId(ctx, srv.Orders[reference], paypal.CaptureOrderRequest{}, uuid.NewString())
+		order, err := c.CaptureOrderWithPaypalRequestId(ctx, srv.Orders[reference], paypal.CaptureOrderRequest{}, uuid.NewString(), nil)
 		if err == nil && order.Status != paypal.OrderStatusCompleted {
 			return errors.New("the order is " + order.Status)
 		}
