@@ -142,6 +142,9 @@ func openRetryable(srv serverAddress) (payFunc, error) {
 			return err
 		}
 		defer resp.Body.Close()
+		if resp.StatusCode != http.StatusOK {
+			return statusError(resp.StatusCode)
+		}
 		var reply paymentReply
 		return errors.Join(json.NewDecoder(resp.Body).Decode(&reply), wantSucceeded(reply.Status))
 	}, nil
@@ -163,7 +166,10 @@ func openResty(srv serverAddress) (payFunc, error) {
 		var reply paymentReply
 		req := c.R().SetContext(ctx).SetBody(newPaymentRequest(reference, metadata)).SetResult(&reply)
 		setHeaders(req.Header, uuid.NewString())
-		_, err := req.Post(srv.URL + "/payments")
+		resp, err := req.Post(srv.URL + "/payments")
+		if err == nil && resp.IsError() {
+			return statusError(resp.StatusCode())
+		}
 		return errors.Join(err, wantSucceeded(reply.Status))
 	}, nil
 }

@@ -25,7 +25,7 @@ func TestEveryClientPays(t *testing.T) {
 		{name: "healthy", clients: everyone, payments: 8, warmUp: 4, burst: 4, rounds: 1, metadata: largeMetadata()},
 		{name: "refused", server: refused, clients: everyone, payments: 2, workers: 2, rounds: 1},
 	}, 1)
-	for _, row := range []string{`\| +8 \| +8 \| +0 \| +1.00 \|`, `\| +0 \| +0 \| +\d \| +1.00 \| +never \|`} {
+	for _, row := range []string{`\| +8 \| +8 \| +0 \| +1.00 \|`, `\| +0 \| +0 \| +0 \| +[12].00 \| +never \|`} {
 		if n := len(regexp.MustCompile(row).FindAllString(out.String(), -1)); n != len(everyone) {
 			t.Errorf("%d rows match %s in:%s", n, row, &out)
 		}

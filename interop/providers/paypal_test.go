@@ -48,7 +48,7 @@ func TestPayPalDeclineDoesNotHideALaterCapture(t *testing.T) {
 	ctx, op := payonce.Track(t.Context(), payonce.Intent{})
 	for _, want := range []payonce.Outcome{payonce.Declined, payonce.Unknown} {
 		_, err := pc.CaptureOrder(ctx, order(1, declined).ID, paypal.CaptureOrderRequest{})
-		wantOutcome(t, errors.Join(op.Err(), err), want)
+		wantOutcome(t, op.Wrap(err), want)
 		srv.Sustain(mockserver.DropAfter)
 	}
 }

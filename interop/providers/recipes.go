@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -43,7 +42,7 @@ func NewStripe(hc *http.Client, secretKey string, config stripe.BackendConfig) *
 func PayStripe(ctx context.Context, sc *stripe.Client, intent payonce.Intent, o Order) (*stripe.PaymentIntent, error) {
 	ctx, op := payonce.Track(ctx, intent)
 	pi, err := sc.V1PaymentIntents.Create(ctx, stripeParams(o))
-	return pi, errors.Join(op.Err(), err)
+	return pi, op.Wrap(err)
 }
 
 func stripeParams(o Order) *stripe.PaymentIntentCreateParams {
@@ -68,7 +67,7 @@ func NewPayPal(hc *http.Client, clientID, secret, apiBase string) (*paypal.Clien
 func PayPayPal(ctx context.Context, pc *paypal.Client, intent payonce.Intent, orderID string) (*paypal.CaptureOrderResponse, error) {
 	ctx, op := payonce.Track(ctx, intent)
 	captured, err := pc.CaptureOrder(ctx, orderID, paypal.CaptureOrderRequest{})
-	return captured, errors.Join(op.Err(), err)
+	return captured, op.Wrap(err)
 }
 
 // API is a JSON API that is called with plain net/http.
@@ -96,7 +95,7 @@ func (api API) post(ctx context.Context, intent payonce.Intent, path string, par
 	}
 	defer resp.Body.Close()
 	reply, err := io.ReadAll(resp.Body)
-	return reply, errors.Join(op.Err(), err)
+	return reply, op.Wrap(err)
 }
 
 // PayToss confirms a payment. Authorization is "Basic " and the Base64 of the secret key and a colon.

@@ -126,7 +126,7 @@ func TestStripeOtherCallsWork(t *testing.T) {
 	}
 	ctx, op = payonce.Track(t.Context(), payonce.Intent{})
 	_, err := sc.V1PaymentIntents.Capture(ctx, "pi_1", nil) // a POST without a body
-	wantOutcome(t, errors.Join(op.Err(), err), payonce.Succeeded)
+	wantOutcome(t, op.Wrap(err), payonce.Succeeded)
 }
 
 // BenchmarkStripeGo makes one payment at a time against a server in this process
