@@ -238,6 +238,9 @@ func (s *server) addMetadata(p *payment, metadata map[string]string) {
 			p.updated = map[string]int64{}
 		}
 		p.metadata[key], p.updated[key] = value, s.host.Now().Unix()
+		if x := s.indexes[indexKey{p.account, key}]; x != nil {
+			x.add(p, value)
+		}
 	}
 }
 

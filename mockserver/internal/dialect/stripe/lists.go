@@ -3,27 +3,19 @@ package stripe
 import (
 	"cmp"
 	"math"
-	"regexp"
 	"slices"
 	"sort"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/payonce/payonce/mockserver/internal/dialect"
 )
 
-const (
-	// searchLag is the longest that Stripe says a write can be missing from a search.
-	searchLag  = time.Hour
-	maxClauses = 10
-	listParams = "created ending_before limit starting_after "
-)
+const listParams = "created ending_before limit starting_after "
 
 var (
 	intentListParams = params(listParams + "customer customer_account")
 	refundListParams = params(listParams + "charge payment_intent")
-	searchParams     = params("limit page query")
 )
 
 type stored interface{ base() *record }
@@ -130,16 +122,16 @@ func list[T stored, Object any](r request, kind string, items []T, w window, mat
 	return ok(body)
 }
 
-func (s *server) intentPage(r request, kind string, w window, matches func(*payment) bool) dialect.Reply {
+func intentPage(r request, kind string, items []*payment, w window, matches func(*payment) bool) dialect.Reply {
 	withCharge := r.expands("data.latest_charge")
-	return list(r, kind, s.intentList.byAccount[r.Account], w, matches, func(p *payment) intentObject { return p.intentObject(withCharge) })
+	return list(r, kind, items, w, matches, func(p *payment) intentObject { return p.intentObject(withCharge) })
 }
 
 func (s *server) listIntents(r request) dialect.Route {
 	r.allow(intentListParams)
 	w, customer := r.window(), r.text("customer")
 	return dialect.Route{Run: func() dialect.Reply {
-		return s.intentPage(r, "list", w, func(p *payment) bool { return customer == "" || p.customer == customer })
+		return intentPage(r, "list", s.intentList.byAccount[r.Account], w, func(p *payment) bool { return customer == "" || p.customer == customer })
 	}}
 }
 
@@ -156,48 +148,5 @@ func (s *server) listRefunds(r request) dialect.Route {
 			refunds = p.refunds
 		}
 		return list(r, "list", refunds, w, func(*refund) bool { return true }, func(found *refund) refundObject { return found.object(r.form, "data.") })
-	}}
-}
-
-// searchClause matches the start of a query: metadata['order_id']:'7', or status:"succeeded".
-var searchClause = regexp.MustCompile(`^\s*(?:metadata\[['"]([^'"]+)['"]\]|(status|currency|customer)):(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(?:\s+(?i:AND\s)|\s|$)\s*`)
-
-var unescapeQuery = strings.NewReplacer(`\\`, `\`, `\'`, `'`, `\"`, `"`)
-
-// A clause is one condition of a search, on a metadata key or else on a field.
-type clause struct{ key, field, value string }
-
-func (c clause) fails(p *payment) bool {
-	value := p.metadata[c.key]
-	switch c.field {
-	case "status":
-		value = p.status
-	case "currency":
-		value = p.currency
-	case "customer":
-		value = p.customer
-	}
-	return !strings.EqualFold(value, c.value)
-}
-
-func (s *server) searchIntents(r request) dialect.Route {
-	r.allow(searchParams)
-	r.require("query")
-	var clauses []clause
-	for query := r.text("query"); query != ""; {
-		match := searchClause.FindStringSubmatch(query)
-		if match == nil || len(clauses) == maxClauses {
-			r.refuse("", "query", "The mock searches by up to ten of metadata['key'], status, currency and customer, each as field:'value', joined by AND.")
-			break
-		}
-		clauses, query = append(clauses, clause{match[1], match[2], unescapeQuery.Replace(match[3] + match[4])}), query[len(match[0]):]
-	}
-	w := r.window()
-	w.startingAfter = r.text("page")
-	return dialect.Route{Run: func() dialect.Reply {
-		w.to = s.host.Now().Add(-searchLag).Unix()
-		return s.intentPage(r, "search_result", w, func(p *payment) bool {
-			return !slices.ContainsFunc(clauses, func(c clause) bool { return p.updated[c.key] > w.to || c.fails(p) })
-		})
 	}}
 }

@@ -29,13 +29,16 @@ type server struct {
 
 	intentList *history[*payment]
 	refundList *history[*refund]
+	indexes    map[indexKey]*index
 }
 
 // New returns a Stripe with no objects.
 func New(host dialect.Host) dialect.Dialect {
+	indexes := map[indexKey]*index{}
+	host.OnForget(func() { clear(indexes) })
 	return &server{
 		host: host, payments: dialect.NewTable[string, *payment](host), refunds: dialect.NewTable[string, *refund](host),
-		intentList: newHistory[*payment](host), refundList: newHistory[*refund](host),
+		intentList: newHistory[*payment](host), refundList: newHistory[*refund](host), indexes: indexes,
 	}
 }
 
