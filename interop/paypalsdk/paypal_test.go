@@ -89,6 +89,7 @@ func (s shop) call(method, path string, result any) {
 
 func (s shop) hold() (authorizationID string) {
 	orderID := s.approved(paypal.OrderIntentAuthorize, "")
+	s.srv.Expect(mockserver.MissingKey) // the SDK cannot send one here
 	authorized, err := s.AuthorizeOrder(s.t.Context(), orderID, paypal.AuthorizeOrderRequest{})
 	must(s.t, err)
 	equal(s.t, "the order", authorized.Status, paypal.OrderStatusCompleted)

@@ -213,10 +213,7 @@ func (a *api) approve(o *order, method wire.Method) {
 
 // completeRoute captures or authorizes an order.
 func (a *api) completeRoute(c *dialect.Call, id, intent string) dialect.Route {
-	route := dialect.Route{Kind: dialect.Payment}
-	if intent == intentAuthorize {
-		route.Kind = dialect.Step
-	}
+	route := dialect.Route{Kind: dialect.Payment, Holds: intent == intentAuthorize}
 	if o := a.orders.Get(id); o != nil {
 		route.Order, route.Takes = o.units[0].movement(dialect.Origin{}, ""), o.method.Takes()
 	}
@@ -247,7 +244,7 @@ func (a *api) complete(c *dialect.Call, o *order) dialect.Reply {
 	case o.method.Has(methodChallenge):
 		o.status = payerActionRequired
 		a.await(dialect.InvitedBuyer, o)
-		return refusal(http.StatusUnprocessableEntity, "", payerActionRequired, "the buyer must return to PayPal", o.buyerLink("payer-action"))
+		return refusal(http.StatusUnprocessableEntity, dialect.CardDeclined, payerActionRequired, "the buyer must return to PayPal", o.buyerLink("payer-action"))
 	}
 	o.status = completed
 	a.orders.Put(o.id, o)
