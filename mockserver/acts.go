@@ -78,7 +78,7 @@ type Pending struct {
 	WaitsFor  string `json:"waitsFor"` // "buyer" or "bank"
 }
 
-// A wait is a Pending, and the request that began it.
+// A wait is a Pending, and the request that began it or else the last one before it.
 type wait struct {
 	Pending
 	party   dialect.Party
@@ -113,7 +113,7 @@ func (w *world) await(who dialect.Party, id string, of dialect.Movement) {
 	if who == dialect.Bank {
 		waitsFor = who
 	}
-	w.newer.waits[id] = wait{Pending{ID: id, Reference: of.Reference, WaitsFor: string(waitsFor)}, who, of.Request}
+	w.newer.waits[id] = wait{Pending{ID: id, Reference: of.Reference, WaitsFor: string(waitsFor)}, who, cmp.Or(of.Request, w.stats.Requests)}
 }
 
 // RotateKey gives the account of one API key another. Both work until one is

@@ -1,6 +1,7 @@
 package mockserver_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -29,6 +30,7 @@ func inBubble(t *testing.T, test func(*testing.T, *mockserver.Server, caller), o
 type caller struct {
 	client           *http.Client
 	url, auth, media string
+	keyHeader        string // if not Idempotency-Key
 }
 
 func callerOf(srv *mockserver.Server) caller {
@@ -51,7 +53,7 @@ func (c caller) send(method, path, key, body string) answer {
 	req.Header.Set("Authorization", c.auth)
 	req.Header.Set("Content-Type", c.media)
 	if key != "" {
-		req.Header.Set("Idempotency-Key", key)
+		req.Header.Set(cmp.Or(c.keyHeader, "Idempotency-Key"), key)
 	}
 	resp, err := c.client.Do(req)
 	if err != nil {

@@ -36,7 +36,7 @@ func (tr *trial) judge(r result, done deeds) string {
 			return fmt.Sprintf("%d of %s was refunded twice; if that is meant, give each refund a reference", e.Amount, e.PaymentID)
 		}
 	}
-	if tr.faults() == 0 && len(tr.moves)+len(r.chances) == 0 && !slices.ContainsFunc(done.requests, Request.triedToPay) {
+	if tr.faults() == 0 && !tr.triedToPay(r, done) {
 		if len(done.requests) == 0 {
 			return "the checkout never reached the server: it must use srv.Client() and srv.URL"
 		}
@@ -104,6 +104,12 @@ func (r result) arrival(e Entry) time.Time {
 		}
 	}
 	return time.Time{}
+}
+
+// triedToPay reports whether the checkout got far enough for a pass to prove something.
+func (tr *trial) triedToPay(r result, done deeds) bool {
+	leftToBuyer := len(tr.moves) > 0 || len(r.chances) > 0
+	return leftToBuyer || len(done.charges) > 0 || len(done.refunds) > 0 || slices.ContainsFunc(done.requests, Request.triedToPay)
 }
 
 func (r Request) triedToPay() bool {

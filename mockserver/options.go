@@ -58,10 +58,23 @@ func speak(newDialect func(dialect.Host) dialect.Dialect) Option {
 // refunds, lists, search and webhooks. Keys are optional, and scoped by account
 // alone. The reference is metadata[reference] or metadata[order_id].
 //
-// Besides the names of the package's documentation, it knows Stripe's test payment
-// methods, such as pm_card_threeDSecure2Required. With an [Upstream], money moves on
-// POST /v1/charges, /v1/refunds, /v1/payment_intents with confirm=true, and
-// /v1/payment_intents/{id}/confirm.
+// A new object or metadata value is missing from searches for an hour, a hold lapses
+// after seven days, and the bank takes four days unless a test acts for it. Stripe's
+// minimum amounts are not enforced.
+//
+// The name of a payment method decides what it does, so Stripe's test methods work,
+// as in pm_card_chargeDeclinedLostCard. Besides the words of the package's
+// documentation, it can contain:
+//
+//   - threeDSecure2Required, authenticationRequired, challenge: 3-D Secure, which off
+//     session is a 402 authentication_required.
+//   - usBankAccount, sepa: a debit. With processing it waits for a test's act.
+//   - pendingRefund, refundFail, dispute: its refunds wait for the bank, fail after
+//     succeeding, or are refused.
+//   - missing, spent: Stripe refuses it with a 400.
+//
+// With an [Upstream], money moves on POST /v1/charges, /v1/refunds,
+// /v1/payment_intents with confirm=true, and /v1/payment_intents/{id}/confirm.
 func StripeDialect() Option { return speak(stripe.New) }
 
 // CoreOnly makes the server offer only the contract's core, POST /payments. It
@@ -87,7 +100,8 @@ func KeyRetention(d time.Duration) Option {
 // MemoryLimit sets roughly how many bytes the server may hold. Past it the oldest
 // requests, ledger entries, payments and keys are forgotten, and only
 // [Server.Stats] still counts them. The default, used unless bytes is positive,
-// is 256 MiB, which keeps at least the last 30,000 ordinary payments.
+// is 256 MiB, which keeps at least the last 30,000 ordinary payments of the
+// project's own contract, and about half as many of a provider's.
 func MemoryLimit(bytes int) Option {
 	return func(c *config) { c.memoryLimit = bytes }
 }

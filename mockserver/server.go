@@ -9,6 +9,10 @@
 // name contains "declined" or "insufficient", such as "pm_declined", is declined;
 // any other, such as "pm_card", succeeds. One whose name contains "slow" takes a
 // second to do either.
+//
+// The server speaks the project's own contract, unless it is given a provider's
+// dialect such as [StripeDialect]. There a test can also act as the buyer and the
+// bank, and receive webhooks.
 package mockserver
 
 import (
