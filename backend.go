@@ -54,7 +54,7 @@ func (j journalClient) Event(secret string, header http.Header, body []byte) (pr
 }
 
 func (r result) report(kind provider.Kind) backend.Report {
-	report := backend.Report{Result: r.Result}
+	report := backend.Report{Result: r.Result, Left: r.left}
 	switch {
 	case r.err != nil:
 		report.Error = r.err

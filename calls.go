@@ -14,6 +14,7 @@ import (
 type result struct {
 	provider.Result
 	intent Intent
+	left   bool   // a request that can move money left the machine
 	err    *Error // nil if the call did what it was asked
 }
 
@@ -68,7 +69,7 @@ func (c *Client) byID(ctx context.Context, do act, operation, id string) result 
 
 // conclude turns the state in which a call ended into its outcome.
 func conclude(r *provider.Request, end *provider.Ending) result {
-	res := result{Result: end.Result}
+	res := result{Result: end.Result, left: end.Call.Left}
 	if !r.ByID() {
 		res.intent = Intent{key: r.Key, created: r.Created.UnixNano()}
 		if end.Handle != "" {

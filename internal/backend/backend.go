@@ -43,6 +43,8 @@ type Client interface {
 // Report is a result, with what a public method would have returned for it.
 type Report struct {
 	provider.Result
+	// Left is whether a request of this call that can move money left the machine.
+	Left bool
 	// Value is a *payonce.Payment, or a *payonce.Refund for a refund. It is set
 	// for Succeeded, and for Held if the request is for a hold.
 	Value any

@@ -7,6 +7,7 @@ package provider
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -100,6 +101,14 @@ func Finish(c *engine.Call, r *engine.Reply, res Result) Result {
 		res.Err = c.Cause(r)
 	}
 	return res
+}
+
+// Failure describes a step that failed, as an error.
+func Failure(c *engine.Call, r *engine.Reply) error {
+	if cause := c.Cause(r); cause != nil {
+		return cause
+	}
+	return fmt.Errorf("HTTP %d %q", r.Status(), c.Redact(r.Code))
 }
 
 // WrongKind is the result of following up an intent that proves to be of another kind than the call is for.

@@ -29,7 +29,6 @@ type paymentIntent struct {
 	ID, Object, Status, Currency string
 	Amount, Created              int64
 	Received                     int64  `json:"amount_received"`
-	Capturable                   int64  `json:"amount_capturable"`
 	CaptureMethod                string `json:"capture_method"`
 	ClientSecret                 string `json:"client_secret"`
 	Metadata                     map[string]string
@@ -72,6 +71,9 @@ func (e apiError) intent() paymentIntent {
 	return pi
 }
 
+// code returns the most exact code: a decline has a general one and the bank's reason.
+func (f failure) code() string { return cmp.Or(f.DeclineCode, f.Code) }
+
 func (f failure) fromStripe() bool {
 	return slices.Contains([]string{"card_error", "invalid_request_error", "api_error", "idempotency_error"}, f.Type)
 }
@@ -93,7 +95,7 @@ func (pi paymentIntent) result() provider.Result {
 	res := provider.Result{Handle: pi.ID, Record: record(pi.Amount, pi.Currency, pi.Created, pi.Metadata)}
 	res.PaymentID = pi.ID
 	if pi.LastError != nil {
-		res.Code, res.Message = cmp.Or(pi.LastError.DeclineCode, pi.LastError.Code), pi.LastError.Message
+		res.Code, res.Message = pi.LastError.code(), pi.LastError.Message
 	}
 	unpaid := pi.Status == "requires_payment_method" || pi.Status == "requires_confirmation"
 	switch {
@@ -102,7 +104,7 @@ func (pi paymentIntent) result() provider.Result {
 	// Stripe may complete a charge that answered 500, whatever became of its PaymentIntent.
 	case pi.Status == "succeeded", pi.Status == "canceled" && pi.Received > 0:
 		res.State, res.Amount = provider.Succeeded, fromStripe(cmp.Or(pi.Received, pi.Amount), res.Currency)
-	case pi.Status == "canceled" && pi.LastError != nil:
+	case pi.Status == "canceled" && pi.LastError != nil && !pi.LastError.needsBuyer():
 		res.State = provider.Declined
 	case pi.Status == "canceled":
 		res.State = provider.Dead

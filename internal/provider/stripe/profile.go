@@ -15,7 +15,7 @@ import (
 
 // Profile protects every POST.
 var Profile = provider.Profile{
-	Name: "stripe", BaseURL: "https://api.stripe.com",
+	Name: "stripe", BaseURL: "https://api.stripe.com", New: newDriver,
 	KeyHeader: "Idempotency-Key", MaxKeyLength: 255, KeyRetention: 24 * time.Hour,
 	AttemptTimeout: 30 * time.Second, MaxElapsed: 80 * time.Second,
 	Deduplicates: provider.WritesTo(`/v[12]/`, http.MethodPost),
@@ -111,7 +111,7 @@ func describe(body []byte) provider.Result {
 	if provider.DecodeFields(body, &pi); pi.Object != "payment_intent" {
 		pi = decodeError(body).intent()
 	}
-	if pi.ID == "" {
+	if pi.Status == "" {
 		return provider.Result{}
 	}
 	return pi.result()

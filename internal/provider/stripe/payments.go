@@ -1,0 +1,284 @@
+package stripe
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/payonce/payonce/internal/engine"
+	"github.com/payonce/payonce/internal/provider"
+)
+
+// pay creates a PaymentIntent unconfirmed, and then confirms it. The extra
+// request buys an id before money can move, and with an id every doubt can be
+// read or cancelled. Only a PaymentIntent that this call's own create returned
+// is ever confirmed, so a key whose create cannot succeed is dead.
+func (d *driver) pay(c *engine.Call, r *provider.Request) provider.Result {
+	if !r.Clean && !d.inWindow(r, time.Now()) {
+		return d.expire(c, r) // the key may be forgotten, and a create would make a second payment
+	}
+	if r.Handle != "" {
+		if res := provider.Do(c, d.readPayment(r, r.Handle)); res.State != provider.Ready && res.State != provider.Failed {
+			return res
+		}
+	}
+	create, confirm, _ := paymentForms(r) // Check has passed
+	answer := engine.Do(c, d.post(r.Key, create, d.writeReader(r), "payment_intents"))
+	created := provider.Finish(c, &answer.Reply, answer.Value)
+	switch {
+	case answer.Meaning == engine.KeyReused:
+		return d.keyTaken(c, r, created)
+	case created.Handle == "" && futile(&answer.Reply):
+		return explain(created, d.blockPayment(c, r, true))
+	case created.Handle == "" || created.State == provider.Mismatch:
+		return created
+	case !d.inWindow(r, created.CreatedAt):
+		d.cancel(c, r, created) // nobody would find it, and an earlier one may exist
+		return d.expire(c, r)
+	case r.PaymentMethod != provider.AskBuyer:
+		return d.confirm(c, r, created.Handle, confirm)
+	case created.Replayed:
+		return withID(provider.Do(c, d.readPayment(r, created.Handle)), created.Handle)
+	}
+	return created
+}
+
+func (d *driver) confirm(c *engine.Call, r *provider.Request, id string, form url.Values) provider.Result {
+	read := func() step { return d.readPayment(r, id) }
+	answer := engine.Do(c, moving(d.post(confirmKey(r.Key), form, d.writeReader(r), "payment_intents", id, "confirm"), read))
+	res := withID(provider.Finish(c, &answer.Reply, answer.Value), id)
+	if futile(&answer.Reply) {
+		res.State = provider.Unsure
+		return explain(res, d.blockPayment(c, known(r, id), true))
+	}
+	if first := res; replayed(answer.Header()) && res.State != provider.Succeeded {
+		res = withID(provider.Do(c, read()), id)
+		if first.State == provider.Waiting && res.State == provider.Failed {
+			res.State = provider.Waiting // one failed try in the browser does not end a challenge
+		}
+		if first.State == provider.Failed && res.State == provider.Dead {
+			res.State, res.Code, res.Message = provider.Declined, first.Code, first.Message
+		}
+	}
+	if res.State == provider.Failed {
+		return d.cancel(c, r, res) // until then, whoever holds its secret could pay it
+	}
+	return res
+}
+
+// expire ends an intent that is too old to send, unless it is paid or going well.
+func (d *driver) expire(c *engine.Call, r *provider.Request) provider.Result {
+	res := d.blockPayment(c, r, true)
+	if res.State == provider.Dead && res.PaymentID == "" {
+		res = provider.Result{State: provider.Dead, Retriable: true, Err: errOutsideWindow}
+	}
+	return res
+}
+
+// keyTaken follows up a create whose key serves another request, which may be the one that blocked it.
+func (d *driver) keyTaken(c *engine.Call, r *provider.Request, mismatch provider.Result) provider.Result {
+	found := d.findPayment(c, r)
+	if found.State == provider.Absent {
+		found = d.blockPayment(c, r, true)
+	}
+	if found.State == provider.Dead || found.State == provider.Unsure {
+		return found
+	}
+	mismatch.Handle, mismatch.PaymentID = found.Handle, found.PaymentID
+	return mismatch
+}
+
+// blockPayment cancels r's PaymentIntent, or makes sure that none can appear.
+func (d *driver) blockPayment(c *engine.Call, r *provider.Request, unasked bool) provider.Result {
+	var res provider.Result
+	if id := cmp.Or(r.Handle, r.PaymentID); id != "" {
+		res = withID(provider.Do(c, d.readPayment(r, id)), id)
+	} else {
+		res = d.findOrBar(c, r)
+	}
+	switch res.State {
+	case provider.Ready, provider.Failed:
+		return d.cancel(c, r, res)
+	case provider.Waiting, provider.Held, provider.Running:
+		if !unasked {
+			return d.cancel(c, r, res)
+		}
+	}
+	return res
+}
+
+// findOrBar finds r's PaymentIntent by its key. If there is none, it uses the key up.
+func (d *driver) findOrBar(c *engine.Call, r *provider.Request) provider.Result {
+	near := d.listPayments(c, r, -windowBefore, nearAfter)
+	if near.State != provider.Absent {
+		return near.Result
+	}
+	if closed(r, near.at, windowAfter) {
+		return d.restOfWindow(c, r)
+	}
+	blocker := d.useUp(c, r.Key)
+	if blocker.State == provider.Dead && d.inWindow(r, blocker.CreatedAt) {
+		return provider.Result{State: provider.Dead} // the key was free, and cannot have been forgotten yet
+	}
+	if blocker.State == provider.Unsure {
+		return blocker
+	}
+	all := d.listPayments(c, r, -windowBefore, windowAfter)
+	if all.State != provider.Absent {
+		return all.Result
+	}
+	if blocker.State == provider.Mismatch {
+		if strings.Contains(blocker.Message, "/capture") { // Stripe names the route that the key serves
+			return provider.WrongKind(provider.Capture)
+		}
+		// A request holds the key and has made nothing, as after a stored 500. In
+		// case it is still at work, take away the key that would confirm its result.
+		if blocker = d.useUp(c, confirmKey(r.Key)); blocker.State != provider.Dead {
+			return d.findPayment(c, r)
+		}
+	}
+	return provider.Result{State: provider.Dead}
+}
+
+// useUp spends a key on a PaymentIntent that nobody can pay. The state is Dead
+// if the key now serves that request, and Mismatch if it serves another.
+func (d *driver) useUp(c *engine.Call, key string) provider.Result {
+	form := url.Values{
+		"amount": {"1000"}, "currency": {"usd"}, "description": {"Blocks a payonce key. It is never paid."},
+		"metadata[" + metaKey + "]": {key}, "metadata[" + metaRole + "]": {roleBlocker},
+	}
+	answer := engine.Do(c, d.post(key, form, func(r *engine.Reply) (engine.Meaning, provider.Result) {
+		if pi, ok := decodeIntent(r); ok && r.OK() {
+			return engine.Succeeded, provider.Result{State: provider.Dead, Record: provider.Record{PaymentID: pi.ID, CreatedAt: unixTime(pi.Created)}}
+		}
+		meaning := writeError(r)
+		switch {
+		case meaning == engine.KeyReused:
+		case replayed(r.Header()) && r.Err == nil:
+			return engine.Succeeded, provider.Result{State: provider.Dead} // a stored failure holds the key as well
+		case meaning == engine.Doubt && r.Status() >= 500:
+			return engine.Retry, provider.Result{} // the replay will show whether it was stored
+		}
+		return meaning, provider.Result{}
+	}, "payment_intents"))
+	res := provider.Finish(c, &answer.Reply, answer.Value)
+	if res.State == provider.Dead && res.PaymentID != "" {
+		// This only tidies up: nobody has the secret, and it has no payment method.
+		engine.Do(c, d.cancelStep(&provider.Request{}, res.PaymentID))
+	}
+	return res
+}
+
+// cancel ends a PaymentIntent that stood as before. It may turn out to have been paid.
+func (d *driver) cancel(c *engine.Call, r *provider.Request, before provider.Result) provider.Result {
+	id := before.PaymentID
+	res := provider.Do(c, d.cancelStep(r, id))
+	if res.State == provider.Unsure && !c.Over() {
+		if read := provider.Do(c, d.readPayment(r, id)); read.State != before.State && read.State != provider.Unsure {
+			res = read
+		}
+	}
+	if before.State == provider.Failed && (res.State == provider.Dead || res.State == provider.Declined) {
+		before.State, before.Action = provider.Declined, nil
+		return before
+	}
+	return withID(res, id)
+}
+
+// cancelStep has no key. A cancel can be repeated, and a key would replay a 500 for a day.
+func (d *driver) cancelStep(r *provider.Request, id string) step {
+	read := d.writeReader(r)
+	return d.post("", url.Values{"cancellation_reason": {"abandoned"}}, func(reply *engine.Reply) (engine.Meaning, provider.Result) {
+		meaning, res := read(reply)
+		if reply.Status() >= 500 {
+			return engine.Retry, provider.Result{}
+		}
+		return meaning, res
+	}, "payment_intents", id, "cancel")
+}
+
+// writeReader reads the reply to a write on r's PaymentIntent. Any state that
+// it shows ends the step, and the driver goes on from there.
+func (d *driver) writeReader(r *provider.Request) func(*engine.Reply) (engine.Meaning, provider.Result) {
+	return func(reply *engine.Reply) (engine.Meaning, provider.Result) {
+		pi, ok := decodeIntent(reply)
+		res := judge(r, pi)
+		if !ok || !reply.OK() && (res.State == provider.Ready || reply.Status()/100 != 4 || reply.Status() == http.StatusTooManyRequests) {
+			return writeError(reply), provider.Result{}
+		}
+		res.Replayed = replayed(reply.Header())
+		return engine.Succeeded, res
+	}
+}
+
+func (d *driver) readPayment(r *provider.Request, id string) step {
+	return d.readIntent(id, func(pi paymentIntent) provider.Result { return judge(r, pi) })
+}
+
+func (d *driver) readIntent(id string, judge func(paymentIntent) provider.Result) step {
+	return step{Request: d.get(nil, "payment_intents", id), Quick: true,
+		Read: func(r *engine.Reply) (engine.Meaning, provider.Result) {
+			pi, ok := decodeIntent(r)
+			if !ok || !r.OK() || pi.ID != id {
+				return readError(r), provider.Result{}
+			}
+			res := judge(pi)
+			res.Replayed = true
+			return res.State.Meaning(), res
+		},
+	}
+}
+
+// judge says where pi stands, provided that it is the payment that r asks for.
+func judge(r *provider.Request, pi paymentIntent) provider.Result {
+	res := pi.result()
+	if r.ByID() || pi.Metadata[metaRole] == roleBlocker {
+		return res
+	}
+	if res.Kind = provider.Pay; pi.CaptureMethod == "manual" {
+		res.Kind = provider.Hold
+	}
+	asked := res.Record
+	asked.Amount = fromStripe(pi.Amount, res.Currency) // a hold may since have been captured in part
+	if pi.Metadata[metaKey] != r.Key || r.Differs(asked) || r.Whole() && res.Kind != r.Kind {
+		return provider.Result{State: provider.Mismatch, Record: provider.Record{PaymentID: pi.ID}}
+	}
+	return res
+}
+
+// decodeIntent returns the PaymentIntent that a reply is, or that its error holds.
+func decodeIntent(r *engine.Reply) (pi paymentIntent, ok bool) {
+	if r.OK() {
+		provider.DecodeFields(r.Body, &pi)
+	} else {
+		pi = decodeError(r.Body).intent()
+	}
+	return pi, pi.Object == "payment_intent" && pi.ID != "" && pi.Status != ""
+}
+
+// withID names the PaymentIntent in a result that may lack it.
+func withID(res provider.Result, id string) provider.Result {
+	res.Handle, res.PaymentID = id, id
+	return res
+}
+
+// known returns r with the id of its PaymentIntent or refund.
+func known(r *provider.Request, id string) *provider.Request {
+	own := *r
+	own.Handle = id
+	return &own
+}
+
+// confirmKey derives the key of the confirm from that of the create. Every release must derive the same.
+func confirmKey(key string) string {
+	const suffix = "-confirm"
+	if len(key)+len(suffix) > 255 {
+		sum := sha256.Sum256([]byte(key))
+		key = hex.EncodeToString(sum[:])
+	}
+	return key + suffix
+}
