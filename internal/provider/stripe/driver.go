@@ -65,7 +65,7 @@ func (d *driver) Look(c *engine.Call, r *provider.Request) provider.Result {
 func (d *driver) Block(c *engine.Call, r *provider.Request) provider.Result {
 	switch r.Kind {
 	case provider.Refund:
-		return d.checkKind(c, r, d.blockRefund(c, r, false))
+		return d.checkKind(c, r, d.blockRefund(c, r))
 	case provider.Capture:
 		return d.Look(c, r) // only a void would stop it
 	}

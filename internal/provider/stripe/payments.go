@@ -39,10 +39,25 @@ func (d *driver) pay(c *engine.Call, r *provider.Request) provider.Result {
 	case !d.inWindow(r, created.CreatedAt):
 		d.cancel(c, r, created) // nobody would find it, and an earlier one may exist
 		return d.expire(c, r)
-	case r.PaymentMethod != provider.AskBuyer:
-		return d.confirm(c, r, created.Handle, confirm)
+	case r.PaymentMethod == provider.AskBuyer:
+		return d.offer(c, r, created)
+	}
+	return d.confirm(c, r, created.Handle, confirm)
+}
+
+// offer gives out the secret, with which the buyer confirms. It first takes the
+// confirm's key with an update that changes nothing, since a resolve that ran
+// beside the create may have used that key up and reported the intent dead.
+func (d *driver) offer(c *engine.Call, r *provider.Request, created provider.Result) provider.Result {
+	id, form := created.Handle, url.Values{"metadata[" + metaRole + "]": {roleAskBuyer}}
+	answer := engine.Do(c, d.post(confirmKey(r.Key), form, d.writeReader(r), "payment_intents", id))
+	switch {
+	case answer.Meaning == engine.KeyReused:
+		return d.cancel(c, r, created)
+	case answer.Meaning != engine.Succeeded && !futile(&answer.Reply):
+		return withID(provider.Finish(c, &answer.Reply, provider.Result{}), id)
 	case created.Replayed:
-		return withID(provider.Do(c, d.readPayment(r, created.Handle)), created.Handle)
+		return withID(provider.Do(c, d.readPayment(r, id)), id)
 	}
 	return created
 }

@@ -20,7 +20,7 @@ const (
 	refundKeysAfter = refundsAfter + 24*time.Hour
 )
 
-var errRefundStuck = errors.New("a request under the refund's key has failed at Stripe, " +
+var errRefundStuck = errors.New("a request under the refund's key is running or has failed at Stripe, " +
 	"which may yet complete it; that is known once the refund appears or the key expires")
 
 // refund sends a refund only within its window. Later, the key no longer prevents a second one.
@@ -40,29 +40,40 @@ func (d *driver) refund(c *engine.Call, r *provider.Request) provider.Result {
 		return provider.Result{State: provider.Dead, Err: fmt.Errorf("RefundParams.%w", err)}
 	}
 	if !d.inWindow(r, stripeTime(&answer.Reply)) {
-		return explain(provider.Result{Err: errOutsideWindow}, d.blockRefund(c, r, false))
+		return explain(provider.Result{Err: errOutsideWindow}, d.blockRefund(c, r))
 	}
 
 	form := url.Values{"payment_intent": {r.PaymentID}, "amount": {strconv.FormatInt(amount, 10)}, "metadata[" + metaKey + "]": {r.Key}}
 	if r.Reference != "" {
 		form.Set("metadata["+metaReference+"]", r.Reference)
 	}
-	sent := engine.Do(c, moving(d.post(r.Key, form, readRefund(r, writeError), "refunds"), func() step { return d.firstRefunds(r) }))
-	res := provider.Finish(c, &sent.Reply, sent.Value)
-	switch {
-	case futile(&sent.Reply):
-		return explain(res, d.blockRefund(c, r, sent.Meaning == engine.Refused))
-	case replayed(sent.Header()) && res.Handle != "":
-		now := d.findRefund(c, known(r, res.Handle)).Result // a refund can fail after it has succeeded
-		now.Handle = res.Handle
-		return now
+	res, refused := d.sendRefund(c, r, form)
+	if refused && res.State == provider.Unsure {
+		// The key is taken, and only a replay shows that it is by this refusal.
+		res, _ = d.sendRefund(c, r, form)
 	}
 	return res
 }
 
-// blockRefund finds r's refund, or else uses up its key. refused says that
-// Stripe has just refused the request, so that this is what the key may hold.
-func (d *driver) blockRefund(c *engine.Call, r *provider.Request, refused bool) provider.Result {
+// sendRefund also reports whether Stripe refused the request.
+func (d *driver) sendRefund(c *engine.Call, r *provider.Request, form url.Values) (_ provider.Result, refused bool) {
+	sent := engine.Do(c, moving(d.post(r.Key, form, readRefund(r, writeError), "refunds"), func() step { return d.firstRefunds(r) }))
+	res, stored := provider.Finish(c, &sent.Reply, sent.Value), replayed(sent.Header())
+	switch {
+	case sent.Meaning == engine.Refused && stored:
+		return explain(res, provider.Result{State: provider.Dead}), true
+	case futile(&sent.Reply):
+		return explain(res, d.blockRefund(c, r)), sent.Meaning == engine.Refused
+	case stored && res.Handle != "":
+		now := d.findRefund(c, known(r, res.Handle)).Result // a refund can fail after it has succeeded
+		now.Handle = res.Handle
+		return now, false
+	}
+	return res, false
+}
+
+// blockRefund finds r's refund, or else uses up its key.
+func (d *driver) blockRefund(c *engine.Call, r *provider.Request) provider.Result {
 	if found := d.findRefund(c, r); found.State != provider.Absent {
 		return found.Result
 	}
@@ -72,11 +83,8 @@ func (d *driver) blockRefund(c *engine.Call, r *provider.Request, refused bool) 
 	case provider.Unsure:
 		return blocker
 	}
-	switch found := d.findRefund(c, r); {
-	case found.State != provider.Absent:
+	if found := d.findRefund(c, r); found.State != provider.Absent {
 		return found.Result
-	case refused:
-		return provider.Result{State: provider.Dead}
 	}
 	return provider.Result{State: provider.Absent, Err: errRefundStuck}
 }
