@@ -1,88 +1,139 @@
 package journal
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/provider"
 )
 
 // order identifies what may succeed at most once.
 type order struct{ operation, reference string }
 
-// attempt is one row: one intent of one order.
+// cancelKind is the kind of the row that Cancel adds.
+const cancelKind provider.Kind = "cancel"
+
+// attempt is one row: one request of one order. Its times are Unix milliseconds.
 //
 // An order cannot be charged twice because its attempts are numbered, the
-// number is in the primary key, and attempt n+1 is inserted only after n has
-// failed for good. Leases merely keep calls out of each other's way.
+// number is in the primary key, and attempt n+1 is inserted only once n is
+// dead, or carries n's key. Leases merely keep calls out of each other's way.
 type attempt struct {
 	order
 	number   int   // from 1
 	revision int64 // a write applies only to the revision it was based on; 0 before the first
+	state    state
 
-	state state
-	// sends counts the calls that may have executed this intent. A call adds
-	// one before it sends, and takes it back only if it surely did not execute.
-	sends      int
-	pending    bool  // nobody has been told the result yet
-	leaseUntil int64 // Unix milliseconds until which a call is taken to be at work
-
+	kind        provider.Kind
 	intent      payonce.Intent
 	terms       string // what the order is for
 	fingerprint string // of the terms and the means of payment
 	request     string // JSON
-	result      string // JSON: the operation's result once it has succeeded, else its failure
+	amount      int64
+	currency    string
+
+	via        string // the name of the account, or of the registered operation
+	provider   string // empty for a registered operation
+	account    string // the provider's id of the account, if it was known
+	credential string // a digest of the API key; empty if the attempt has no account yet
+	claim      string // a digest of the payment id that the caller chose, unique in the table
+
+	paymentID, refundID string
+	value               string  // JSON, if the state has a value
+	failure             failure // otherwise the reply that says most; also that of a reversal
+	settledBy, reason   string
+
+	createdAt, changedAt int64
+	sentAt               int64 // of the last send; it changes with every one
+	leaseUntil           int64 // until when a call is taken to be at work
+	dueAt                int64 // when to ask the provider next; 0 for never
+
+	untold   string // the results that OnSettled has yet to commit, as states joined by commas
+	reported bool   // a caller or Recovery.Report has had the last of them
+	tellAt   int64  // when to tell them; 0 if there are none
+
+	detail
 }
 
-type state string
-
-const (
-	open      state = "open"      // may have executed
-	untracked state = "untracked" // may have executed without its key: only a person can settle it
-	succeeded state = "succeeded"
-	declined  state = "declined"
-	abandoned state = "abandoned" // the server will never execute this intent
-	unsent    state = "unsent"    // no call executed it, so the next attempt takes over the row
-)
-
-var outcomes = map[state]payonce.Outcome{
-	open: payonce.Unknown, untracked: payonce.Unknown,
-	succeeded: payonce.Succeeded, declined: payonce.Declined,
-	abandoned: payonce.NotExecuted, unsent: payonce.NotExecuted,
+// detail is the part of a row that no query needs. It is stored as JSON.
+type detail struct {
+	Handle string `json:"handle,omitempty"`
+	// ActBy is the due date that the buyer was given.
+	ActBy int64 `json:"actBy,omitempty"`
+	// ChoseID says that the caller named the payment, as with a PayPal order.
+	ChoseID bool `json:"choseId,omitempty"`
+	// Retriable lets the same request make a new attempt without PayAgain.
+	Retriable bool `json:"retriable,omitempty"`
+	// Unwanted makes Run block the attempt rather than finish it.
+	Unwanted bool `json:"unwanted,omitempty"`
+	// Watched makes Run read the attempt again after it has failed, since that may not be the last word.
+	Watched bool `json:"watched,omitempty"`
+	// Hinted says that the provider has news that nobody has read yet.
+	Hinted bool `json:"hinted,omitempty"`
+	// HeardAt runs ahead of the clock with each webhook, to limit the reads that a flood causes.
+	HeardAt int64 `json:"heardAt,omitempty"`
+	// Checks and TellFailures count the rounds of the two backoffs.
+	Checks       int `json:"checks,omitempty"`
+	TellFailures int `json:"tellFailures,omitempty"`
+	// Stuck says why the last check could not ask the provider.
+	Stuck string `json:"stuck,omitempty"`
 }
 
-// verdicts are the states that end an attempt for good.
-var verdicts = map[payonce.Outcome]state{
-	payonce.Succeeded: succeeded, payonce.Declined: declined, payonce.NotExecuted: abandoned,
+func (a *attempt) leased() bool { return a.leaseUntil > now() }
+
+// moneyID returns the provider's id of the movement that a made.
+func (a *attempt) moneyID() string {
+	if a.kind == provider.Refund {
+		return a.refundID
+	}
+	return a.paymentID
 }
 
-func (a attempt) inDoubt() bool { return outcomes[a.state] == payonce.Unknown }
-func (a attempt) failed() bool  { return a.state == declined || a.state == abandoned }
-func (a attempt) leased() bool  { return a.leaseUntil > time.Now().UnixMilli() }
+func (a *attempt) untoldResults() (results []state) {
+	for s := range strings.FieldsFuncSeq(a.untold, func(r rune) bool { return r == ',' }) {
+		results = append(results, state(s))
+	}
+	return results
+}
 
-// history is an order's attempts, oldest first. Only the last can be in doubt.
+func (a *attempt) setUntold(results []state) {
+	a.untold = ""
+	for _, s := range results {
+		a.untold = strings.TrimPrefix(a.untold+","+string(s), ",")
+	}
+	if a.untold == "" {
+		a.tellAt = 0
+	}
+}
+
+// history is an order's attempts, oldest first. Only the last can be open.
 type history []attempt
 
-// last returns the newest attempt that matches.
-func (h history) last(matches func(attempt) bool) (attempt, bool) {
-	for _, a := range slices.Backward(h) {
-		if matches(a) {
-			return a, true
+func (h history) at(number int) *attempt { return &h[number-1] }
+
+// last returns the newest attempt that matches, or nil.
+func (h history) last(matches func(*attempt) bool) *attempt {
+	for i := range slices.Backward(h) {
+		if matches(&h[i]) {
+			return &h[i]
 		}
 	}
-	return attempt{}, false
+	return nil
 }
 
-func (h history) paid() (attempt, bool) {
-	return h.last(func(a attempt) bool { return a.state == succeeded })
+// with returns a copy of h that ends with a, as a new attempt.
+func (h history) with(a attempt) history {
+	a.number, a.revision, a.createdAt, a.changedAt = len(h)+1, 0, now(), now()
+	return append(slices.Clip(h), a)
 }
 
-func (h history) numbered(number int) (attempt, bool) {
-	return h.last(func(a attempt) bool { return a.number == number })
-}
+func isOpen(a *attempt) bool      { return a.state.open() }
+func isHeld(a *attempt) bool      { return a.state == held }
+func isPaid(a *attempt) bool      { return a.state == succeeded }
+func isDuplicate(a *attempt) bool { return a.state == duplicate }
+func isCancelled(a *attempt) bool { return a.state == cancelled }
 
 // failure is the stored form of an error.
 type failure struct {
@@ -93,28 +144,65 @@ type failure struct {
 	Cause      string `json:"cause,omitempty"`
 }
 
-func encodeFailure(e *payonce.Error) string {
-	clip := func(s string) string { return strings.ToValidUTF8(s[:min(len(s), 1024)], "") }
-	f := failure{StatusCode: e.StatusCode, Code: clip(e.Code), Message: clip(e.Message), PaymentID: clip(e.PaymentID)}
+func failureOf(e *payonce.Error) failure {
+	const limit = 1024
+	f := failure{StatusCode: e.StatusCode, Code: clip(e.Code, limit), Message: clip(e.Message, limit), PaymentID: clip(e.PaymentID, limit)}
 	if e.Err != nil {
-		f.Cause = clip(e.Err.Error())
+		f.Cause = clip(e.Err.Error(), limit)
 	}
-	encoded, _ := json.Marshal(f) // strings and a number always encode
-	return string(encoded)
+	return f
+}
+
+// clip returns as much of s as every database stores in limit bytes.
+func clip(s string, limit int) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(s[:min(len(s), limit)], "\x00", ""), "")
+}
+
+// outcome returns what a's state means to a program that knows only the four outcomes.
+func (a *attempt) outcome() payonce.Outcome {
+	switch {
+	case a.state == succeeded:
+		return payonce.Succeeded
+	case a.state == declined, a.state == reversed && a.kind == provider.Refund:
+		return payonce.Declined
+	case a.state.oneOf(refused, abandoned, replaced, reversed, cancelled):
+		return payonce.NotExecuted
+	}
+	return payonce.Unknown
 }
 
 // err returns the error of an attempt that has not succeeded.
-func (a attempt) err() *payonce.Error {
-	var f failure
-	if json.Unmarshal([]byte(a.result), &f) != nil {
-		f.Cause = "no reply was recorded"
-	}
-	e := &payonce.Error{Outcome: outcomes[a.state], Intent: a.intent,
+func (a *attempt) err() *payonce.Error {
+	f := a.failure
+	e := &payonce.Error{Outcome: a.outcome(), Intent: a.intent,
 		StatusCode: f.StatusCode, Code: f.Code, Message: f.Message, PaymentID: f.PaymentID}
-	if a.state == untracked {
+	switch {
+	case a.state == untracked:
 		e.Err = payonce.ErrUntracked
-	} else if f.Cause != "" {
+	case a.state == cancelled:
+		e.Err = ErrCancelled
+	case a.state.oneOf(duplicate, captured):
+		return &payonce.Error{Intent: a.intent, PaymentID: a.paymentID, Err: ErrAlreadyPaid}
+	case a.state == held:
+		return &payonce.Error{Intent: a.intent, PaymentID: a.paymentID,
+			Err: worded{"the money is held until it is captured or the order is cancelled", payonce.ErrPending}}
+	case a.state == waiting:
+		e.PaymentID, e.Err = a.paymentID, worded{"the payment waits for the buyer", payonce.ErrPending}
+	case a.state == running:
+		e.PaymentID, e.Err = a.paymentID, worded{"it waits for the provider or a bank", payonce.ErrPending}
+	case f.Cause != "":
 		e.Err = errors.New(f.Cause)
+	case f == failure{}:
+		e.Err = errors.New("no reply was recorded")
 	}
 	return e
 }
+
+// worded gives an error other words, and leaves it reachable by errors.Is and errors.As.
+type worded struct {
+	text string
+	err  error
+}
+
+func (w worded) Error() string { return w.text }
+func (w worded) Unwrap() error { return w.err }

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/backend"
+	"github.com/payonce/payonce/internal/provider"
 )
 
 const (
@@ -36,7 +38,9 @@ type Operation[Request, Result any] struct {
 	// A nil error means that money moved. Only a [*payonce.Error] that carries
 	// this intent can say that it did not; any other error is Unknown. After
 	// [payonce.ErrUntracked], or an error that carries another intent, the
-	// attempt is never sent again and has to be settled by hand.
+	// attempt is never sent again and has to be settled by hand. The error's
+	// own text may hold a secret, so the journal neither stores nor shows it:
+	// reach it with [errors.As].
 	Send func(context.Context, payonce.Intent, Request) (Result, error)
 
 	// Resolve, if the provider can do it, ends the doubt about an intent without
@@ -54,17 +58,22 @@ type Operation[Request, Result any] struct {
 	// are one attempt, whatever else differs. Nil compares whole requests, which
 	// then must hold nothing that varies between deliveries, such as the time.
 	Method func(Request) string
+
+	// PaysOrders makes the operation pay the same orders as [Journal.Pay], so
+	// that each is paid at most once by either. Result must then be
+	// *payonce.Payment, and Terms give minor units and currency, as in "4200 EUR".
+	PaysOrders bool
 }
 
 // Registered is an operation that runs under a journal.
 type Registered[Request, Result any] struct {
-	journal    *Journal
+	books      *books
 	definition Operation[Request, Result]
 	operation  *operation
 }
 
 // Register adds an operation to j. Do it once, at start-up, so that
-// [Journal.Recover] can settle the operation's attempts too.
+// [Journal.Run] and [Journal.Recover] can settle the operation's attempts too.
 func Register[Request, Result any](j *Journal, op Operation[Request, Result]) (*Registered[Request, Result], error) {
 	if err := checkName("Operation.Name", op.Name); err != nil {
 		return nil, fmt.Errorf("journal: %w", err)
@@ -72,7 +81,10 @@ func Register[Request, Result any](j *Journal, op Operation[Request, Result]) (*
 	if op.Send == nil {
 		return nil, errors.New("journal: Operation.Send is required")
 	}
-	r := bind(j, op)
+	if op.PaysOrders && (op.Terms == nil || reflect.TypeFor[Result]() != reflect.TypeFor[*payonce.Payment]()) {
+		return nil, errors.New("journal: with Operation.PaysOrders, Terms is required and Result must be *payonce.Payment")
+	}
+	r := &Registered[Request, Result]{j.books, op, bind(op)}
 	if op.Name != Payments && op.Name != Refunds {
 		if _, taken := j.operations.LoadOrStore(op.Name, r.operation); !taken {
 			return r, nil
@@ -89,31 +101,38 @@ func (r *Registered[Request, Result]) Do(ctx context.Context, reference string, 
 
 // DoAgain is to Do as [Journal.PayAgain] is to Pay.
 func (r *Registered[Request, Result]) DoAgain(ctx context.Context, reference string, request Request, failed payonce.Intent) (Result, error) {
-	result, _, err := r.do(ctx, reference, request, failed, nil)
-	return result, err
+	c := &call{books: r.books, again: failed,
+		findRoute: func(context.Context, history) (route, error) { return r.operation, nil }}
+	c.wanted = attempt{order: order{r.definition.Name, reference}, kind: provider.Pay, via: r.definition.Name}
+	if r.definition.PaysOrders {
+		c.wanted.operation = Payments
+	}
+	return perform[Result](ctx, c, r.describe(&c.wanted, request))
 }
 
-// do also reports whether the result came from the journal. If the caller has
-// found the request invalid, nothing is sent.
-func (r *Registered[Request, Result]) do(ctx context.Context, reference string, request Request, failed payonce.Intent, invalid error) (result Result, replayed bool, _ error) {
-	if err := checkName("Reference", reference); err != nil {
+// perform runs a call, unless its request is invalid.
+func perform[Result any](ctx context.Context, c *call, invalid error) (result Result, _ error) {
+	if err := checkName("Reference", c.wanted.reference); err != nil {
 		// No such order can have been recorded.
-		return result, false, &payonce.Error{Outcome: payonce.NotExecuted, Err: err}
-	}
-	c := call{Journal: r.journal, op: r.operation, again: failed}
-	c.wanted.order = order{r.definition.Name, reference}
-	if invalid == nil {
-		invalid = r.describe(&c.wanted, request)
+		return result, &payonce.Error{Outcome: payonce.NotExecuted, Err: err}
 	}
 	if invalid != nil {
-		return result, false, c.refuse(ctx, invalid)
+		return result, c.refuse(ctx, invalid)
 	}
 	value, err := c.run(ctx)
 	if err != nil {
-		return result, false, err
+		return result, err
+	}
+	if c.replayed && c.wanted.builtIn() {
+		switch v := value.(type) {
+		case *payonce.Payment:
+			v.Replayed = true
+		case *payonce.Refund:
+			v.Replayed = true
+		}
 	}
 	result, _ = value.(Result) // a nil interface leaves the zero Result
-	return result, c.replayed, nil
+	return result, nil
 }
 
 // describe fills in what an attempt stores about its request.
@@ -137,6 +156,13 @@ func (r *Registered[Request, Result]) describe(a *attempt, request Request) erro
 	if r.definition.Method != nil {
 		method = r.definition.Method(request)
 	}
+	if r.definition.PaysOrders {
+		method += "\x00operation " + a.via
+		_, _ = fmt.Sscanf(a.terms, "%d %3s", &a.amount, &a.currency) // the comparison below says if it failed
+		if a.terms != paymentTerms(a.amount, strings.ToUpper(a.currency)) {
+			return fmt.Errorf("with Operation.PaysOrders, Terms must be like \"4200 EUR\", not %.40q", a.terms)
+		}
+	}
 	a.fingerprint = digest(a.terms + "\x00" + method)
 	return checkText("Operation.Terms", a.terms)
 }
@@ -147,48 +173,127 @@ func hasContent(v any) bool {
 	return value.Kind() == reflect.Struct && !value.IsZero()
 }
 
-// operation is an Operation without its types, for the code that all share.
+// operation is an Operation without its types. It is the route of its attempts.
 type operation struct {
-	send, resolve step // resolve may be nil
+	send, resolve func(context.Context, *attempt) (any, error) // resolve may be nil
 	decode        func(result string) (any, error)
-	// accept checks a result that a person supplies.
-	accept func(a attempt, result any) error
-	// keyed is set if send surely carries its intent's key, so that two calls
-	// may send at once.
-	keyed bool
-	// paymentID returns the payment that a result belongs to, if that is known.
-	paymentID func(result any) string
+	// accept checks the type of a result that a person supplies.
+	accept func(result any) error
 }
 
-// step is a call to the server about an attempt.
-type step func(context.Context, attempt) (any, error)
+func (b *books) operation(name string) *operation {
+	found, _ := b.operations.Load(name)
+	op, _ := found.(*operation)
+	return op
+}
 
-func bind[Request, Result any](j *Journal, op Operation[Request, Result]) *Registered[Request, Result] {
+func bind[Request, Result any](op Operation[Request, Result]) *operation {
 	// Even the first send decodes the stored request, so that all are the same.
-	erase := func(f func(context.Context, payonce.Intent, Request) (Result, error)) step {
+	erase := func(f func(context.Context, payonce.Intent, Request) (Result, error)) func(context.Context, *attempt) (any, error) {
 		if f == nil {
 			return nil
 		}
-		return func(ctx context.Context, a attempt) (any, error) {
+		return func(ctx context.Context, a *attempt) (any, error) {
 			request, err := decode[Request](a.request)
 			if err != nil {
-				return nil, &payonce.Error{Intent: a.intent, Err: err}
+				return nil, unreadableRequest{err}
 			}
 			return f(ctx, a.intent, request)
 		}
 	}
-	return &Registered[Request, Result]{j, op, &operation{
+	return &operation{
 		send:    erase(op.Send),
 		resolve: erase(op.Resolve),
 		decode:  func(result string) (any, error) { return decode[Result](result) },
-		accept: func(_ attempt, result any) error {
+		accept: func(result any) error {
 			if _, ok := result.(Result); !ok {
 				return fmt.Errorf("the result is a %T, not a %v", result, reflect.TypeFor[Result]())
 			}
 			return nil
 		},
-		paymentID: func(any) string { return "" },
-	}}
+	}
+}
+
+type unreadableRequest struct{ error }
+
+func (*operation) stamp(*attempt) {}
+
+func (op *operation) can(v verb) bool { return v == send || v != look && op.resolve != nil }
+
+func (op *operation) ask(ctx context.Context, v verb, _ history, a *attempt, clean bool) finding {
+	if !clean {
+		ctx = backend.SentBefore(ctx)
+	}
+	if v != send {
+		value, err := op.resolve(ctx, a)
+		return interpret(a, value, err, false)
+	}
+	value, err := op.send(ctx, a)
+	f := interpret(a, value, err, clean)
+	if f.State == provider.Refused && f.err.StatusCode != 0 && op.resolve != nil {
+		// A proxy may have delivered the request all the same.
+		switch found := op.ask(ctx, block, nil, a, false); {
+		case found.State == provider.Dead:
+			f.State, f.Retriable = provider.Dead, true
+		case found.State != provider.Unsure:
+			return found
+		}
+	}
+	return f
+}
+
+// interpret believes an error only about the intent that it names.
+func interpret(a *attempt, value any, err error, clean bool) finding {
+	if err == nil {
+		return finding{Result: provider.Result{State: provider.Succeeded}, value: value}
+	}
+	f := finding{err: &payonce.Error{Intent: a.intent, Err: conceal(err), MayHaveExecuted: true}}
+	e, _ := errors.AsType[*payonce.Error](err)
+	switch {
+	case errors.Is(err, payonce.ErrUntracked):
+		f.untracked = true
+		return f
+	case e == nil || e.Intent.IsZero() || e.Outcome == payonce.Succeeded:
+		return f
+	case e.Intent.Key() != a.intent.Key():
+		f.untracked, f.err.Err = true, fmt.Errorf("%w: it used another intent than the journal's: %w", payonce.ErrUntracked, f.err.Err)
+		return f
+	}
+	f.err = &payonce.Error{Outcome: e.Outcome, Intent: a.intent, StatusCode: e.StatusCode, Code: e.Code, Message: e.Message,
+		RequestID: e.RequestID, PaymentID: e.PaymentID, Attempts: e.Attempts, Err: conceal(err)}
+	f.StatusCode, f.PaymentID = e.StatusCode, e.PaymentID
+	switch action := payonce.ActionOf(err); {
+	case e.Outcome == payonce.Declined:
+		f.State = provider.Declined
+	case e.Outcome == payonce.NotExecuted:
+		f.State = provider.Dead
+	case action != nil:
+		f.State, f.Action = provider.Waiting, &provider.Action{Due: action.Due}
+	case errors.Is(err, payonce.ErrPending):
+		f.State = provider.Running
+	case errors.Is(err, payonce.ErrKeyReused):
+		f.State = provider.Mismatch
+	case clean && backend.OnlyRefused(err):
+		f.State, f.err.Outcome = provider.Refused, payonce.NotExecuted
+	default:
+		f.err.MayHaveExecuted = !backend.OnlyRefused(err)
+	}
+	return f
+}
+
+// conceal keeps the text of an SDK's error, which may hold a client secret, out
+// of the journal and its errors.
+func conceal(err error) error {
+	if _, ours := errors.AsType[unreadableRequest](err); ours {
+		return err
+	}
+	for _, known := range []error{payonce.ErrUntracked, payonce.ErrPending, payonce.ErrKeyReused, payonce.ErrKeyExpired,
+		context.Canceled, context.DeadlineExceeded} {
+		if errors.Is(err, known) {
+			return worded{known.Error(), err}
+		}
+	}
+	return worded{"errors.As gives the operation's own error", err}
 }
 
 func decode[T any](stored string) (T, error) {

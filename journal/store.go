@@ -3,216 +3,279 @@ package journal
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/payonce/payonce"
 )
 
-// databaseTimeout bounds one statement, and the wait for a contended lock.
-const databaseTimeout = 15 * time.Second
+// errLookAgain means that the order has changed since it was read, or is about to.
+var errLookAgain = errors.New("look again")
 
-// store reads and writes attempts. Each write is one statement that commits by
-// itself, so no transaction is ever open while a request is in flight.
+// store reads and writes attempts. No transaction is ever open while a request is in flight.
 type store struct {
-	db      *sql.DB
-	dialect Dialect
-	// turn queues statements on SQLite, which has one writer and would
-	// otherwise leave this process's goroutines to poll for its lock.
-	turn chan struct{}
-
-	insertSQL, updateSQL, renewSQL, historySQL, pendingSQL string
+	*database
+	insertSQL, updateSQL, touchSQL string
 }
 
-func newStore(db *sql.DB, dialect Dialect) *store {
-	const (
-		columns = "revision, state, sends, pending, lease_until, intent, terms, fingerprint, request, result"
-		into    = "INTO payonce_journal (" + columns + ", operation, reference, attempt) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-		where   = " WHERE operation = ? AND reference = ? AND attempt = ?"
-	)
-	s := &store{
-		db: db, dialect: dialect,
-		insertSQL:  "INSERT " + into + " ON CONFLICT DO NOTHING",
-		updateSQL:  "UPDATE payonce_journal SET " + strings.ReplaceAll(columns, ",", " = ?,") + " = ?" + where + " AND revision = ?",
-		renewSQL:   "UPDATE payonce_journal SET lease_until = ?" + where + " AND intent = ?",
-		historySQL: "SELECT " + columns + ", attempt FROM payonce_journal WHERE operation = ? AND reference = ? ORDER BY attempt",
-		pendingSQL: "SELECT operation, reference, attempt, intent FROM payonce_journal WHERE pending = 1 AND lease_until <= ?",
+// columns are in the order of [row.fields].
+const (
+	keyColumns   = "operation, reference, attempt"
+	valueColumns = "revision, state, lease_until, intent, terms, fingerprint, request, result, " +
+		"kind, via, provider, account, credential, currency, untold, settled_by, reason, " +
+		"amount, created_at, sent_at, changed_at, due_at, tell_at, reported, idempotency_key, payment_id, refund_id, claim, detail"
+	selectAttempts = "SELECT pending, " + valueColumns + ", " + keyColumns + " FROM payonce_journal WHERE "
+	whereRow       = " WHERE operation = ? AND reference = ? AND attempt = ?"
+)
+
+func newStore(d *database) *store {
+	const all = valueColumns + ", " + keyColumns
+	// sends and pending are the first release's columns. With these values its Recover passes a row by.
+	return &store{
+		database:  d,
+		insertSQL: d.insertNew("payonce_journal (sends, pending, " + all + ") VALUES (1, 0, ?" + strings.Repeat(", ?", strings.Count(all, ",")) + ")"),
+		updateSQL: d.bind("UPDATE payonce_journal SET pending = 0, " + strings.ReplaceAll(valueColumns, ",", " = ?,") + " = ?" + whereRow + " AND revision = ?"),
+		touchSQL:  d.bind("UPDATE payonce_journal SET revision = ?" + whereRow + " AND revision = ?"),
 	}
-	switch dialect {
-	case SQLite:
-		s.turn = make(chan struct{}, 1)
-	case MySQL:
-		// ON DUPLICATE KEY UPDATE would count a duplicate as written under clientFoundRows.
-		s.insertSQL = "INSERT IGNORE " + into
-	case PostgreSQL:
-		for _, query := range []*string{&s.insertSQL, &s.updateSQL, &s.renewSQL, &s.historySQL, &s.pendingSQL} {
-			for n := 1; strings.Contains(*query, "?"); n++ {
-				*query = strings.Replace(*query, "?", fmt.Sprint("$", n), 1)
-			}
+}
+
+// row is an attempt with the fields that differ in their stored form.
+type row struct {
+	attempt
+	result     string // the value, or else the failure
+	key, extra optional
+	reported   int
+}
+
+// storedDetail holds the failure when the result column is taken by the value.
+type storedDetail struct {
+	detail
+	Reversal failure `json:"reversal,omitzero"`
+}
+
+// fields returns what to scan into, which database/sql also accepts as arguments.
+func (r *row) fields() []any {
+	return []any{&r.revision, (*string)(&r.state), &r.leaseUntil, &r.intent, &r.terms, &r.fingerprint, &r.request, &r.result,
+		(*string)(&r.kind), &r.via, &r.provider, &r.account, &r.credential, &r.currency, &r.untold, &r.settledBy, &r.reason,
+		&r.amount, &r.createdAt, &r.sentAt, &r.changedAt, &r.dueAt, &r.tellAt, &r.reported,
+		&r.key, (*optional)(&r.paymentID), (*optional)(&r.refundID), (*optional)(&r.claim), &r.extra,
+		&r.operation, &r.reference, &r.number}
+}
+
+// optional is text that is stored as NULL when empty, and so stays out of the indexes.
+type optional string
+
+func (o optional) Value() (driver.Value, error) {
+	return sql.NullString{String: string(o), Valid: o != ""}.Value()
+}
+
+func (o *optional) Scan(src any) error {
+	var s sql.NullString
+	err := s.Scan(src)
+	*o = optional(s.String)
+	return err
+}
+
+func encodeRow(a attempt) *row {
+	r := &row{attempt: a, result: a.value, key: optional(a.intent.Key())}
+	extra := storedDetail{detail: a.detail}
+	if a.state.hasValue() {
+		extra.Reversal = a.failure
+	} else {
+		r.result = encode(a.failure)
+	}
+	if extra != (storedDetail{}) {
+		r.extra = optional(encode(extra))
+	}
+	if a.reported {
+		r.reported = 1
+	}
+	return r
+}
+
+// encode is for the journal's own types, which always encode.
+func encode(v any) string {
+	encoded, _ := json.Marshal(v)
+	return string(encoded)
+}
+
+func scanAttempt(rows *sql.Rows) (attempt, error) {
+	var r row
+	var pending int
+	if err := rows.Scan(append([]any{&pending}, r.fields()...)...); err != nil {
+		return attempt{}, err
+	}
+	a := r.attempt
+	var extra storedDetail
+	if r.extra != "" {
+		if err := json.Unmarshal([]byte(r.extra), &extra); err != nil {
+			return a, fmt.Errorf("the detail of %s %q: %w", a.operation, a.reference, err)
 		}
 	}
-	return s
-}
-
-// save writes a as the next revision of its row, or as a new row if it has no
-// revision yet. It reports false if somebody else wrote first.
-func (s *store) save(ctx context.Context, a *attempt) (bool, error) {
-	pending := 0
-	if a.pending {
-		pending = 1
+	a.detail, a.failure, a.reported = extra.detail, extra.Reversal, r.reported != 0
+	if a.state.hasValue() {
+		a.value = r.result
+	} else {
+		_ = json.Unmarshal([]byte(r.result), &a.failure) // it is empty until a reply is recorded
 	}
-	query, args := s.insertSQL, []any{a.revision + 1, string(a.state), a.sends, pending, a.leaseUntil, a.intent,
-		a.terms, a.fingerprint, a.request, a.result, a.operation, a.reference, a.number}
-	if a.revision > 0 {
-		query, args = s.updateSQL, append(args, a.revision)
+	if a.createdAt == 0 {
+		a.upgrade(pending != 0)
 	}
-	saved, err := s.exec(ctx, query, args...)
-	if err != nil {
-		return false, fmt.Errorf("writing to the journal: %w", err)
-	}
-	if saved {
-		a.revision++
-	}
-	return saved, nil
-}
-
-// renew moves the end of a's lease without making a new revision.
-func (s *store) renew(ctx context.Context, a attempt, until int64) error {
-	_, err := s.exec(ctx, s.renewSQL, until, a.operation, a.reference, a.number, a.intent)
-	return err
+	return a, nil
 }
 
 // history returns all the attempts of an order, as they stood at one moment.
 func (s *store) history(ctx context.Context, o order) (history, error) {
-	return query(ctx, s, func(rows *sql.Rows) (attempt, error) {
-		a := attempt{order: o}
-		err := rows.Scan(&a.revision, &a.state, &a.sends, &a.pending, &a.leaseUntil, &a.intent,
-			&a.terms, &a.fingerprint, &a.request, &a.result, &a.number)
-		if _, known := outcomes[a.state]; err == nil && !known {
-			err = fmt.Errorf("state %q is not known to this release", a.state)
+	h, err := query(ctx, s.database, scanAttempt, selectAttempts+"operation = ? AND reference = ? ORDER BY attempt", o.operation, o.reference)
+	for i, a := range h {
+		if _, known := publicStates[a.state]; !known {
+			return nil, fmt.Errorf("reading the journal: state %q is not known to this release", a.state)
 		}
-		return a, err
-	}, s.historySQL, o.operation, o.reference)
+		if a.number != i+1 {
+			return nil, fmt.Errorf("reading the journal: attempt %d of the order has been deleted", i+1)
+		}
+	}
+	return h, err
 }
 
-// leftover locates a pending attempt that no call is working on.
-type leftover struct {
-	order
-	number int
-	intent payonce.Intent
-}
-
-// leftovers returns the newest first, so that those that nothing can settle do
-// not hold up the rest.
-func (s *store) leftovers(ctx context.Context) ([]leftover, error) {
-	found, err := query(ctx, s, func(rows *sql.Rows) (l leftover, err error) {
-		err = rows.Scan(&l.operation, &l.reference, &l.number, &l.intent)
-		return l, err
-	}, s.pendingSQL, time.Now().UnixMilli())
-	slices.SortFunc(found, func(a, b leftover) int { return b.intent.CreatedAt().Compare(a.intent.CreatedAt()) })
-	return found, err
-}
-
-func query[Row any](ctx context.Context, s *store, scan func(*sql.Rows) (Row, error), statement string, args ...any) ([]Row, error) {
-	var found []Row
+// save replaces stored, an order as it was read, with next. It returns the
+// order as it now is, or errLookAgain if anybody wrote to it in between. If
+// inside is set, it runs in the same transaction.
+//
+// Every save gives the first attempt a new revision, which thus stands for the
+// whole order. That also makes a repeated statement change nothing.
+func (s *store) save(ctx context.Context, stored, next history, inside func(context.Context, *sql.Tx) error) (history, error) {
+	if inside == nil && slices.Equal(stored, next) {
+		return stored, nil
+	}
+	saved := slices.Clone(next)
+	var writes []statement
+	for i := range saved {
+		a := &saved[i]
+		switch unchanged := i < len(stored) && *a == stored[i]; {
+		case !unchanged:
+			writes = append(writes, s.write(*a))
+		case i == 0:
+			writes = append(writes, statement{s.touchSQL, []any{a.revision + 1, a.operation, a.reference, a.number, a.revision}})
+		default:
+			continue
+		}
+		a.revision++
+	}
 	err := s.run(ctx, func(ctx context.Context) error {
-		found = nil
-		rows, err := s.db.QueryContext(ctx, statement, args...)
-		if err != nil {
-			return err
+		if len(writes) == 1 && inside == nil {
+			return writes[0].apply(ctx, s.db)
 		}
-		defer rows.Close()
-		for rows.Next() {
-			row, err := scan(rows)
-			if err != nil {
-				return err
+		return s.transact(ctx, func(tx *sql.Tx) error {
+			for _, w := range writes {
+				if err := w.apply(ctx, tx); err != nil {
+					return err
+				}
 			}
-			found = append(found, row)
-		}
-		return rows.Err()
+			if inside == nil {
+				return nil
+			}
+			return inside(ctx, tx)
+		})
 	})
 	if err != nil {
-		return nil, fmt.Errorf("reading the journal: %w", err)
+		return nil, fmt.Errorf("writing to the journal: %w", err)
 	}
-	return found, nil
+	return saved, nil
 }
 
-func (s *store) value(ctx context.Context, query string, dest any) error {
-	return s.run(ctx, func(ctx context.Context) error { return s.db.QueryRowContext(ctx, query).Scan(dest) })
+type statement struct {
+	sql  string
+	args []any
 }
 
-// exec reports whether the statement changed a row.
-func (s *store) exec(ctx context.Context, statement string, args ...any) (bool, error) {
-	var changed int64
-	err := s.run(ctx, func(ctx context.Context) error {
-		result, err := s.db.ExecContext(ctx, statement, args...)
-		if err == nil {
-			changed, err = result.RowsAffected()
-		}
+// write returns the statement that stores the next revision of a.
+func (s *store) write(a attempt) statement {
+	r := encodeRow(a)
+	r.revision++
+	args := r.fields()
+	for i, field := range args {
+		// Not every driver follows pointers, and none of these can fail.
+		args[i], _ = driver.DefaultParameterConverter.ConvertValue(field)
+	}
+	if a.revision == 0 {
+		return statement{s.insertSQL, args}
+	}
+	return statement{s.updateSQL, append(args, a.revision)}
+}
+
+type executor interface {
+	ExecContext(context.Context, string, ...any) (sql.Result, error)
+}
+
+// apply returns errLookAgain if the statement changes no row.
+func (w statement) apply(ctx context.Context, e executor) error {
+	result, err := e.ExecContext(ctx, w.sql, w.args...)
+	if err != nil {
 		return err
-	})
-	return changed > 0, err
+	}
+	changed, err := result.RowsAffected()
+	if err == nil && changed == 0 {
+		return errLookAgain
+	}
+	return err
 }
 
-// run repeats a statement for as long as it loses to other connections. It
-// repeats it after no other error, since the statement may have committed.
-func (s *store) run(ctx context.Context, statement func(context.Context) error) error {
-	var deadline time.Time
-	for pause := time.Millisecond; ; pause = min(2*pause, 16*time.Millisecond) {
-		err := s.runOnce(ctx, statement)
-		if err == nil || !s.contended(err) {
-			return err
-		}
-		if deadline.IsZero() {
-			deadline = time.Now().Add(databaseTimeout)
-		} else if time.Now().After(deadline) {
-			return err
-		}
-		if ended := sleep(ctx, pause/2+rand.N(pause)); ended != nil {
-			return fmt.Errorf("%w: %w", ended, err)
-		}
-	}
+// renew moves the end of a's lease without making a new revision.
+func (s *store) renew(ctx context.Context, a *attempt, until int64) error {
+	return s.exec(ctx, s.bind("UPDATE payonce_journal SET lease_until = ?, due_at = ?"+whereRow+" AND lease_until > 0"),
+		until, until, a.operation, a.reference, a.number)
 }
 
-func (s *store) runOnce(ctx context.Context, statement func(context.Context) error) error {
-	if s.turn != nil {
-		select {
-		case s.turn <- struct{}{}:
-			defer func() { <-s.turn }()
-		case <-ctx.Done():
-			return ctx.Err()
+// putOffTelling keeps other replicas from a result that is being reported.
+func (s *store) putOffTelling(ctx context.Context, a *attempt, until int64) error {
+	return s.exec(ctx, s.bind("UPDATE payonce_journal SET tell_at = ?"+whereRow+" AND tell_at > 0"), until, a.operation, a.reference, a.number)
+}
+
+// find returns the attempts that have this value in an indexed column.
+func (s *store) find(ctx context.Context, column, value string) ([]attempt, error) {
+	if checkName(column, value) != nil {
+		return nil, nil // no row can hold it
+	}
+	return query(ctx, s.database, scanAttempt, selectAttempts+column+" = ?", value)
+}
+
+// The names of notes: facts about the whole journal, which never change once written.
+const (
+	hookNote    = "hook since"
+	accountNote = "account of "  // and a credential: the provider's id of its account
+	witnessNote = "witness for " // and a credential: a payment that belongs to its account
+)
+
+// note returns "" if there is none of that name.
+func (s *store) note(ctx context.Context, name string) (note string, err error) {
+	err = s.row(ctx, "SELECT note FROM payonce_journal_notes WHERE name = ?", []any{name}, &note)
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return "", fmt.Errorf("reading the journal: %w", err)
+	}
+	return note, nil
+}
+
+// addNote does nothing if the name has a note already.
+func (s *store) addNote(ctx context.Context, name, note string) error {
+	if err := s.exec(ctx, s.insertNew("payonce_journal_notes (name, note) VALUES (?, ?)"), name, note); err != nil {
+		return fmt.Errorf("writing to the journal: %w", err)
+	}
+	return nil
+}
+
+// witnesses returns the witness notes by credential.
+func (s *store) witnesses(ctx context.Context) (map[string]string, error) {
+	notes := map[string]string{}
+	_, err := query(ctx, s.database, func(rows *sql.Rows) (struct{}, error) {
+		var name, note string
+		err := rows.Scan(&name, &note)
+		if credential, ok := strings.CutPrefix(name, witnessNote); ok {
+			notes[credential] = note
 		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
-	defer cancel()
-	return statement(ctx)
-}
-
-// contended reports whether the database undid a statement because of another
-// connection. It cannot name the drivers' error types without linking them.
-func (s *store) contended(err error) bool {
-	switch s.dialect {
-	case PostgreSQL:
-		// A serialization failure, a deadlock, and the three ways in which
-		// CREATE ... IF NOT EXISTS loses a race.
-		var coded interface{ SQLState() string }
-		return errors.As(err, &coded) && slices.Contains([]string{"40001", "40P01", "23505", "42P07", "42710"}, coded.SQLState())
-	case MySQL:
-		return strings.HasPrefix(err.Error(), "Error 1213") // a deadlock
-	default:
-		return strings.Contains(err.Error(), "database is locked")
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+		return struct{}{}, err
+	}, "SELECT name, note FROM payonce_journal_notes")
+	return notes, err
 }

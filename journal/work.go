@@ -1,155 +1,302 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/provider"
 )
 
-// task is a call to the server about one attempt.
+// task is one talk with the provider about one attempt.
 type task struct {
-	step  step
-	sends bool // it can move money
-	// told lists the results that go to the merchant, so that Recover need not report them.
-	told []state
+	route route
+	verb  verb
+	// limit, if set, bounds the talk more tightly than maxAsk.
+	limit time.Duration
+	// background is set if it counts as a round of the attempt's backoff.
+	background bool
+	// prompted is set for a look that a webhook or an operator asked for.
+	prompted bool
+	// answers reports whether the caller will be given a's state, so that Recover need not report it.
+	answers func(a *attempt) bool
+	// successorFollows keeps a failure from the shop for now, since a newer attempt is about to outdate it.
+	successorFollows bool
+	// untold leaves all results for a later step to tell.
+	untold bool
 }
 
-// finding is what a task learnt.
-type finding struct {
-	state    state          // by this task alone: open if it learnt nothing
-	value    any            // if it succeeded
-	err      *payonce.Error // otherwise
-	harmless bool           // it surely executed nothing
+// claims reports whether the task takes the attempt's lease. A caller's look disturbs nobody.
+func (t task) claims() bool { return t.verb != look || t.background || t.prompted }
 
-	recorded attempt // the row afterwards
-}
+// maxSuccessors bounds the attempts that Run adds to an order by itself.
+const maxSuccessors = 16
 
-// work claims a, carries out the task and records the finding. It returns
-// errLookAgain if another call claimed or settled a first.
-func (j *Journal) work(ctx context.Context, a attempt, t task) (finding, error) {
-	shared := a.leased()
-	if t.sends {
-		a.sends++
+// work claims an attempt, carries out the task and records the finding. stored
+// is the order as it was read, and h the same with any attempt to be added. It
+// returns the order as it then is, or errLookAgain if it had changed before the claim.
+func (b *books) work(ctx context.Context, stored, h history, number int, t task) (history, finding, error) {
+	h = slices.Clone(h)
+	a := h.at(number)
+	before := *a
+	clean := t.verb == send && (a.revision == 0 || a.state == refused)
+	if t.claims() {
+		b.claim(a, t, clean)
 	}
-	if err := j.claim(ctx, &a); err != nil {
-		return finding{}, err
+	h.dropStaleFailures()
+	h, err := b.store.save(ctx, stored, h, nil)
+	if err != nil {
+		return nil, finding{}, err
 	}
+	claimed := *h.at(number)
+
 	var f finding
-	j.holding(ctx, a, func() {
-		value, err := t.step(ctx, a)
-		f = interpret(a.intent, value, err)
-	})
+	ask := func() {
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(t.limit, maxAsk))
+		defer cancel()
+		f = examine(ctx, t.route, t.verb, h, &claimed, clean)
+	}
+	if t.claims() {
+		b.holding(ctx, func(ctx context.Context) error { return b.store.renew(ctx, &claimed, b.leaseEnd()) }, ask)
+	} else {
+		ask()
+	}
 
 	// What was learnt is worth keeping even if the caller has gone.
 	ctx = context.WithoutCancel(ctx)
-	for {
-		if err := j.apply(&a, t, f, shared); err != nil {
-			return f, err
+	tell := !t.untold && (!t.successorFollows || f.value != nil || claimed.state == held)
+	h, err = b.change(ctx, claimed.order, h, tell, func(h *history) error {
+		return b.learn(h, &before, &claimed, t, f)
+	})
+	if acc, ok := t.route.(*account); ok && err == nil {
+		b.noteWitness(ctx, acc, h.at(f.about))
+	}
+	return h, f, err
+}
+
+// claim changes a as it must be committed before the provider is asked.
+func (b *books) claim(a *attempt, t task, clean bool) {
+	if a.state == doubt && a.leaseUntil > 0 && !a.leased() {
+		a.sentAt = max(a.sentAt, a.leaseUntil) // a call that crashed may have sent until then
+	}
+	a.leaseUntil, a.dueAt, a.Hinted = b.leaseEnd(), b.leaseEnd(), false
+	if t.verb == void && a.state.open() {
+		a.Unwanted = true
+	}
+	if t.verb != send {
+		return
+	}
+	a.sentAt = max(now(), a.sentAt+1)
+	a.Unwanted = a.Unwanted && t.background
+	if clean {
+		t.route.stamp(a)
+		a.state, a.changedAt, a.reported, a.Checks = doubt, now(), false, 0
+		if a.provider == "" || a.provider == ownContract {
+			// There the intent's time tells only how long the key is kept, which starts now.
+			a.intent, _ = payonce.IntentFromKey(a.intent.Key(), time.Now())
 		}
-		if saved, err := j.store.save(ctx, &a); saved || err != nil {
-			f.recorded = a
-			return f, err
-		}
-		h, err := j.store.history(ctx, a.order)
-		if err != nil {
-			return f, err
-		}
-		// Money that moved is recorded even over a failure, which only a server
-		// that breaks its word or a mistake made by hand can have put there.
-		latest, _ := h.numbered(a.number)
-		writable := latest.state == open || f.state == succeeded && latest.state != succeeded
-		if !writable || latest.intent.Key() != a.intent.Key() {
-			return f, errLookAgain
-		}
-		a, shared = latest, true
 	}
 }
 
-// apply changes a by what a task found. If the lease is shared with another
-// call, it is left to run out.
-func (j *Journal) apply(a *attempt, t task, f finding, shared bool) error {
-	a.state = f.state
-	if f.state == succeeded {
-		encoded, err := json.Marshal(f.value)
-		if err != nil {
-			return fmt.Errorf("the result cannot be stored as JSON: %w", err)
-		}
-		a.result = string(encoded)
-	} else if f.state != open || f.err.MayHaveExecuted || f.err.PaymentID != "" || a.result == "" {
-		// A fruitless follow-up must not hide the reply that raised the doubt.
-		a.result = encodeFailure(f.err)
+// learn changes an order by what a task found. before and claimed are the
+// attempt on either side of the claim; others may have written since.
+func (b *books) learn(order *history, before, claimed *attempt, t task, f finding) error {
+	h := *order
+	a := h.at(claimed.number)
+	if a.intent.Key() != claimed.intent.Key() {
+		return errLookAgain // a replica of the first release has taken over the row
 	}
-	if t.sends && f.harmless {
-		if a.sends--; a.sends == 0 {
-			a.state = unsent
-		}
+	alone := a.sentAt == claimed.sentAt
+	if f.inferred && !alone {
+		f.State = provider.Unsure
 	}
-	a.pending = !slices.Contains(t.told, a.state)
-	a.leaseUntil = 0
-	// A result that is still to be reported stays with whoever found it.
-	if a.pending && (shared || !a.inDoubt()) {
-		a.leaseUntil = j.leaseEnd()
+	if t.verb == send && a.state.open() {
+		a.sentAt = max(now(), a.sentAt+1)
+	}
+	switch {
+	case t.background:
+		a.Checks++
+	case t.prompted && f.State == provider.Unsure:
+		a.Checks = 0 // the news is still unread
+	}
+	if f.State == provider.Refused {
+		refusal(a, before, &f)
+	}
+	if f.about != a.number && a.state.open() {
+		h.enter(a, replaced)
+	}
+	subject := h.at(f.about)
+	from := subject.state
+	if err := h.record(subject, f); err != nil {
+		return err
+	}
+
+	switch entered := subject.state != from; {
+	case entered && subject.state == abandoned:
+		subject.Retriable = from == refused || f.Retriable && (t.verb == send || f.unclaimed)
+	case entered && from.failed():
+		subject.Hinted = subject.state != succeeded || subject.kind == provider.Refund // the reply may be older than the failure
+	case f.State == provider.Failed && subject.state == doubt:
+		subject.Unwanted = true // it could not be blocked, and sending it again would only fail again
+	}
+	if t.answers != nil && subject.state != from && t.answers(subject) {
+		subject.reported = subject.state.isResult() || subject.state == refused && f.err.Outcome == payonce.NotExecuted
+	}
+	if t.successorFollows && subject.state != from && subject.state.failed() {
+		subject.tellAt = b.leaseEnd()
+	}
+	if t.claims() && (alone && !before.leased() || !a.state.open()) {
+		a.leaseUntil = 0
+	}
+	if t.claims() || subject.state != from {
+		b.schedule(a, f.State != provider.Unsure)
+		b.schedule(subject, f.State != provider.Unsure)
+	}
+	// A request that ended through nobody's wish, and was to be finished, goes on under a new key.
+	if t.background && t.verb == send && from == doubt && subject.state == abandoned && f.invitesSuccessor() &&
+		subject.number == len(h) && len(h) < maxSuccessors && h.last(isPaid) == nil {
+		successor := subject.successor()
+		if len(h) > 1 {
+			successor.dueAt = backoff(time.Second, time.Hour, len(h))
+		}
+		*order = h.with(successor)
 	}
 	return nil
 }
 
-// interpret believes an error only about the intent that it names.
-func interpret(intent payonce.Intent, value any, err error) finding {
-	if err == nil {
-		return finding{state: succeeded, value: value}
-	}
-	doubt := &payonce.Error{Intent: intent, Err: err, MayHaveExecuted: true}
-	e, _ := errors.AsType[*payonce.Error](err)
+// refusal adjusts a send's finding that it met only refusals.
+func refusal(a, before *attempt, f *finding) {
+	first := before.revision == 0 && before.state != refused
 	switch {
-	case errors.Is(err, payonce.ErrUntracked):
-		return finding{state: untracked, err: doubt}
-	case e == nil || e.Intent.IsZero() || e.Outcome == payonce.Succeeded:
-		return finding{state: open, err: doubt}
-	case e.Intent.Key() != intent.Key():
-		doubt.Err = fmt.Errorf("%w: it used another intent than the journal's: %w", payonce.ErrUntracked, err)
-		return finding{state: untracked, err: doubt}
+	case f.err.Outcome == payonce.Unknown && (a.kind == provider.Refund || a.kind == provider.Capture):
+		f.State = provider.Unsure // the caller expects it to be finished
+	case first && a.provider != "" && f.StatusCode == 0 && f.err.Outcome == payonce.NotExecuted:
+		f.State, f.Retriable = provider.Dead, true // nothing has left the machine
+	case f.StatusCode == http.StatusUnauthorized && (first || before.credential == ""):
+		a.credential, a.account = "", ""
 	}
-	own := *e
-	if err != error(e) { //nolint:errorlint // keeps what the merchant wrapped around it
-		own.Err = err
-	}
-	if verdict, ok := verdicts[e.Outcome]; ok {
-		return finding{state: verdict, err: &own}
-	}
-	// A reused key has executed something, whoever sent it.
-	return finding{state: open, err: &own, harmless: !e.MayHaveExecuted && !errors.Is(e, payonce.ErrKeyReused)}
 }
 
-func (j *Journal) leaseEnd() int64 { return time.Now().Add(j.lease).UnixMilli() }
-
-// claim saves a under a new lease, or returns errLookAgain if the row has
-// changed since it was read.
-func (j *Journal) claim(ctx context.Context, a *attempt) error {
-	a.leaseUntil = j.leaseEnd()
-	saved, err := j.store.save(ctx, a)
-	if err == nil && !saved {
-		return errLookAgain
-	}
-	return err
+// invitesSuccessor reports whether the same request may well succeed under a new key.
+func (f *finding) invitesSuccessor() bool {
+	return f.State == provider.Dead && f.Retriable && !f.unclaimed && f.StatusCode/100 != 4
 }
 
-// holding renews the lease on a for as long as f runs.
-func (j *Journal) holding(ctx context.Context, a attempt, f func()) {
+// successor returns a's request as a new attempt, which is due at once.
+func (a *attempt) successor() attempt {
+	request, _ := decode[clientRequest](a.request) // it has just been sent
+	return attempt{order: a.order, state: doubt, kind: a.kind, intent: payonce.NewIntent(),
+		terms: a.terms, fingerprint: a.fingerprint, request: a.request, amount: a.amount, currency: a.currency,
+		via: a.via, provider: a.provider, account: a.account, credential: a.credential,
+		paymentID: storableID(request.PaymentID), sentAt: now(), dueAt: now(), detail: detail{ChoseID: a.ChoseID}}
+}
+
+// record applies a finding to a, which is one of h.
+func (h history) record(a *attempt, f finding) error {
+	to := h.next(a, f.State)
+	if f.untracked && a.state.open() {
+		to = untracked
+	}
+	if to == a.state && !a.state.open() {
+		return nil
+	}
+	if f.State != provider.Mismatch {
+		a.Handle = cmp.Or(f.Handle, a.Handle)
+		a.paymentID, a.refundID = cmp.Or(storableID(f.PaymentID), a.paymentID), cmp.Or(storableID(f.RefundID), a.refundID)
+	}
+	if f.Action != nil && !f.Action.Due.IsZero() {
+		a.ActBy = f.Action.Due.UnixMilli()
+	}
+	if f.unclaimed {
+		a.claim = ""
+	}
+	// Our own contract's resolve has the last word even after a 500.
+	a.Watched = a.Watched || f.ServerFailed && a.provider != ownContract
+	a.Stuck = ""
+	switch {
+	case f.State == provider.Succeeded || f.State == provider.Held:
+		encoded, err := json.Marshal(f.value)
+		if err != nil {
+			return fmt.Errorf("the result cannot be stored as JSON: %w", err)
+		}
+		a.value, a.failure = string(encoded), failure{}
+		a.noteIDs(f.value)
+	case a.state == refused && to == abandoned:
+		// The refusal says more than the block that followed it.
+	case to != a.state, f.State.Pending(), f.State == provider.Mismatch, a.failure == failure{},
+		a.state == doubt && f.err.MayHaveExecuted:
+		// A fruitless follow-up must not hide the reply that raised the doubt.
+		a.failure = failureOf(f.err)
+	}
+	if to != a.state {
+		h.enter(a, to)
+	}
+	return nil
+}
+
+// noteIDs copies what can be searched for from a payment or a refund.
+func (a *attempt) noteIDs(value any) {
+	switch v := value.(type) {
+	case *payonce.Payment:
+		if v != nil {
+			a.paymentID = storableID(v.ID)
+		}
+	case *payonce.Refund:
+		if v != nil {
+			a.paymentID, a.refundID = cmp.Or(a.paymentID, storableID(v.PaymentID)), storableID(v.ID)
+			a.currency = cmp.Or(a.currency, clip(v.Currency, 3))
+		}
+	}
+}
+
+// storableID returns "" for an id that the columns cannot hold.
+func storableID(id string) string {
+	if checkName("", id) != nil {
+		return ""
+	}
+	return id
+}
+
+// change applies edit to an order and saves it, reading the order again for as
+// long as others write to it first. stored is the order as last read, or nil.
+// edit works on a copy, and may be called several times.
+func (b *books) change(ctx context.Context, o order, stored history, tell bool, edit func(*history) error) (_ history, err error) {
+	for ; ; stored = nil {
+		if stored == nil {
+			if stored, err = b.store.history(ctx, o); err != nil {
+				return nil, err
+			}
+		}
+		next := slices.Clone(stored)
+		if err := edit(&next); err != nil {
+			return nil, err
+		}
+		if saved, err := b.commit(ctx, stored, next, tell); !errors.Is(err, errLookAgain) {
+			return saved, err
+		}
+	}
+}
+
+// holding calls renew every third of a lease, for as long as f runs.
+func (b *books) holding(ctx context.Context, renew func(context.Context) error, f func()) {
 	// An SDK may ignore a cancelled context and run on.
-	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	ctx = context.WithoutCancel(ctx)
+	done, stop := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	renewing.Add(1)
 	// The goroutine starts only for a slow call.
-	timer := time.AfterFunc(j.lease/3, func() {
+	timer := time.AfterFunc(b.lease/3, func() {
 		defer renewing.Done()
-		for ended := ctx.Err(); ended == nil; ended = sleep(ctx, j.lease/3) {
-			_ = j.store.renew(ctx, a, j.leaseEnd()) // a lost lease costs no safety
+		// A renewal is never cut short, or it could still apply after f's result.
+		for ended := done.Err(); ended == nil; ended = sleep(done, b.lease/3) {
+			_ = renew(ctx) // a lost lease costs no safety
 		}
 	})
 	defer func() {

@@ -1,0 +1,36 @@
+-- Takes a journal from schema version 1 to 2. Replicas of the first release may keep running.
+-- Run it in one transaction.
+INSERT INTO payonce_journal_schema VALUES (2);
+
+ALTER TABLE payonce_journal ADD COLUMN kind            TEXT NOT NULL DEFAULT '';
+ALTER TABLE payonce_journal ADD COLUMN via             TEXT NOT NULL DEFAULT '';
+ALTER TABLE payonce_journal ADD COLUMN provider        TEXT NOT NULL DEFAULT '';
+ALTER TABLE payonce_journal ADD COLUMN account         TEXT NOT NULL DEFAULT '';
+ALTER TABLE payonce_journal ADD COLUMN credential      TEXT NOT NULL DEFAULT '';
+ALTER TABLE payonce_journal ADD COLUMN currency        TEXT NOT NULL DEFAULT '';
+ALTER TABLE payonce_journal ADD COLUMN untold          TEXT NOT NULL DEFAULT '';
+ALTER TABLE payonce_journal ADD COLUMN settled_by      TEXT NOT NULL DEFAULT '';
+ALTER TABLE payonce_journal ADD COLUMN reason          TEXT NOT NULL DEFAULT '';
+ALTER TABLE payonce_journal ADD COLUMN amount          INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE payonce_journal ADD COLUMN created_at      INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE payonce_journal ADD COLUMN sent_at         INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE payonce_journal ADD COLUMN changed_at      INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE payonce_journal ADD COLUMN due_at          INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE payonce_journal ADD COLUMN tell_at         INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE payonce_journal ADD COLUMN reported        INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE payonce_journal ADD COLUMN idempotency_key TEXT;
+ALTER TABLE payonce_journal ADD COLUMN payment_id      TEXT;
+ALTER TABLE payonce_journal ADD COLUMN refund_id       TEXT;
+ALTER TABLE payonce_journal ADD COLUMN claim           TEXT;
+ALTER TABLE payonce_journal ADD COLUMN detail          TEXT;
+
+CREATE INDEX payonce_journal_due ON payonce_journal (due_at, operation, reference, attempt) WHERE due_at > 0;
+CREATE INDEX payonce_journal_tell ON payonce_journal (reported, tell_at, operation, reference, attempt) WHERE tell_at > 0;
+CREATE INDEX payonce_journal_created ON payonce_journal (created_at);
+CREATE INDEX payonce_journal_state ON payonce_journal (state, created_at);
+CREATE INDEX payonce_journal_key ON payonce_journal (idempotency_key) WHERE idempotency_key IS NOT NULL;
+CREATE INDEX payonce_journal_payment ON payonce_journal (payment_id) WHERE payment_id IS NOT NULL;
+CREATE INDEX payonce_journal_refund ON payonce_journal (refund_id) WHERE refund_id IS NOT NULL;
+CREATE UNIQUE INDEX payonce_journal_claim ON payonce_journal (claim) WHERE claim IS NOT NULL;
+
+CREATE TABLE payonce_journal_notes (name TEXT PRIMARY KEY, note TEXT NOT NULL);
