@@ -115,7 +115,7 @@ func TestRefusals(t *testing.T) {
 	equal(t, "charge", s.read(e.PaymentIntent.ID).LatestCharge.Status, stripe.ChargeStatusFailed)
 
 	_, err = s.pay(order("b"), with("pm_missing"))
-	s.refusal(err, 400, stripe.ErrorCodeResourceMissing)
+	_ = s.refusal(err, 400, stripe.ErrorCodeResourceMissing)
 
 	first, second := order("c"), order("c")
 	first.IdempotencyKey, second.IdempotencyKey, second.Description = new("k"), new("k"), new("changed")
@@ -129,7 +129,7 @@ func TestRefusals(t *testing.T) {
 	equal(t, "object", account.Object, "account")
 	s.srv.RevokeKey("sk_test_shop")
 	_, err = s.V1Accounts.Retrieve(t.Context(), nil)
-	s.refusal(err, 401, "")
+	_ = s.refusal(err, 401, "")
 }
 
 func TestChallenges(t *testing.T) {
@@ -172,7 +172,7 @@ func TestAHoldIsCapturedInPartAndRefunded(t *testing.T) {
 	s.must(err)
 	equal(t, "status", refund.Status, stripe.RefundStatusPending)
 	_, err = s.V1Refunds.Create(t.Context(), &stripe.RefundCreateParams{PaymentIntent: &intent.ID})
-	s.refusal(err, 400, stripe.ErrorCodeChargeAlreadyRefunded)
+	_ = s.refusal(err, 400, stripe.ErrorCodeChargeAlreadyRefunded)
 	s.must(s.srv.BankFails(refund.ID))
 	refund, err = s.V1Refunds.Retrieve(t.Context(), refund.ID, &stripe.RefundRetrieveParams{Expand: []*string{new("payment_intent")}})
 	s.must(err)

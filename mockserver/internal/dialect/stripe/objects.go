@@ -73,14 +73,19 @@ func (e *apiError) reply() dialect.Reply {
 	}{e})
 }
 
+// head holds the fields that PaymentIntents, charges and refunds share.
+type head struct {
+	ID       string            `json:"id"`
+	Object   string            `json:"object"`
+	Status   string            `json:"status"`
+	Amount   int64             `json:"amount"`
+	Currency string            `json:"currency"`
+	Metadata map[string]string `json:"metadata"`
+	Created  int64             `json:"created"`
+}
+
 type intentObject struct {
-	ID                      string            `json:"id"`
-	Object                  string            `json:"object"`
-	Status                  string            `json:"status"`
-	Amount                  int64             `json:"amount"`
-	Currency                string            `json:"currency"`
-	Metadata                map[string]string `json:"metadata"`
-	Created                 int64             `json:"created"`
+	head
 	AmountCapturable        int64             `json:"amount_capturable"`
 	AmountReceived          int64             `json:"amount_received"`
 	AutomaticPaymentMethods *automaticMethods `json:"automatic_payment_methods"`
@@ -115,8 +120,8 @@ type methodObject struct {
 
 func (p *payment) intentObject(withCharge bool) intentObject {
 	o := intentObject{
-		ID: p.id, Object: "payment_intent", Status: p.status, Amount: p.amount, Currency: p.currency,
-		Metadata: p.metadata, Created: p.created, AmountReceived: p.received, AutomaticPaymentMethods: p.automatic,
+		head:           head{p.id, "payment_intent", p.status, p.amount, p.currency, p.metadata, p.created},
+		AmountReceived: p.received, AutomaticPaymentMethods: p.automatic,
 		CanceledAt: orNull(p.canceledAt), CancellationReason: orNull(p.cancelReason), CaptureMethod: p.captureMethod,
 		ClientSecret: p.secret, Customer: orNull(p.customer), Description: orNull(p.description),
 		LastPaymentError: p.lastError, PaymentMethod: orNull(p.method),
@@ -139,24 +144,18 @@ func (p *payment) intentObject(withCharge bool) intentObject {
 }
 
 type chargeObject struct {
-	ID                   string            `json:"id"`
-	Object               string            `json:"object"`
-	Status               string            `json:"status"`
-	Amount               int64             `json:"amount"`
-	Currency             string            `json:"currency"`
-	Metadata             map[string]string `json:"metadata"`
-	Created              int64             `json:"created"`
-	AmountCaptured       int64             `json:"amount_captured"`
-	AmountRefunded       int64             `json:"amount_refunded"`
-	Captured             bool              `json:"captured"`
-	Disputed             bool              `json:"disputed"`
-	FailureCode          *string           `json:"failure_code"`
-	Livemode             bool              `json:"livemode"`
-	Paid                 bool              `json:"paid"`
-	PaymentIntent        *string           `json:"payment_intent"`
-	PaymentMethod        string            `json:"payment_method"`
-	PaymentMethodDetails methodDetails     `json:"payment_method_details"`
-	Refunded             bool              `json:"refunded"`
+	head
+	AmountCaptured       int64         `json:"amount_captured"`
+	AmountRefunded       int64         `json:"amount_refunded"`
+	Captured             bool          `json:"captured"`
+	Disputed             bool          `json:"disputed"`
+	FailureCode          *string       `json:"failure_code"`
+	Livemode             bool          `json:"livemode"`
+	Paid                 bool          `json:"paid"`
+	PaymentIntent        *string       `json:"payment_intent"`
+	PaymentMethod        string        `json:"payment_method"`
+	PaymentMethodDetails methodDetails `json:"payment_method_details"`
+	Refunded             bool          `json:"refunded"`
 }
 
 type methodDetails struct {
@@ -168,8 +167,8 @@ type methodDetails struct {
 
 func (p *payment) chargeObject(c *charge) chargeObject {
 	o := chargeObject{
-		ID: c.id, Object: "charge", Status: c.status, Amount: p.amount, Currency: p.currency, Metadata: p.metadata,
-		Created: c.created, FailureCode: orNull(c.failureCode), Paid: c.status == succeeded, PaymentIntent: p.intentID(),
+		head:        head{c.id, "charge", c.status, p.amount, p.currency, p.metadata, c.created},
+		FailureCode: orNull(c.failureCode), Paid: c.status == succeeded, PaymentIntent: p.intentID(),
 		PaymentMethod: c.method, PaymentMethodDetails: methodDetails{Type: c.behavior.methodType},
 	}
 	if o.Paid {
@@ -181,17 +180,11 @@ func (p *payment) chargeObject(c *charge) chargeObject {
 }
 
 type refundObject struct {
-	ID            string            `json:"id"`
-	Object        string            `json:"object"`
-	Status        string            `json:"status"`
-	Amount        int64             `json:"amount"`
-	Currency      string            `json:"currency"`
-	Metadata      map[string]string `json:"metadata"`
-	Created       int64             `json:"created"`
-	Charge        json.RawMessage   `json:"charge"`
-	FailureReason string            `json:"failure_reason,omitempty"`
-	PaymentIntent json.RawMessage   `json:"payment_intent"`
-	Reason        *string           `json:"reason"`
+	head
+	Charge        json.RawMessage `json:"charge"`
+	FailureReason string          `json:"failure_reason,omitempty"`
+	PaymentIntent json.RawMessage `json:"payment_intent"`
+	Reason        *string         `json:"reason"`
 }
 
 type listObject[Object any] struct {

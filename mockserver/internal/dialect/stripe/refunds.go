@@ -29,8 +29,8 @@ func (r *refund) movement() dialect.Movement {
 func (r *refund) object(f *form, prefix string) refundObject {
 	p := r.of
 	o := refundObject{
-		ID: r.id, Object: "refund", Status: r.status, Amount: r.amount, Currency: p.currency, Metadata: r.metadata,
-		Created: r.created, Reason: orNull(r.reason),
+		head:   head{r.id, "refund", r.status, r.amount, p.currency, r.metadata, r.created},
+		Reason: orNull(r.reason),
 		Charge: expandable(p.charge.id, f.expands(prefix+"charge"), func() chargeObject { return p.chargeObject(p.charge) }),
 	}
 	if !p.direct {
