@@ -164,14 +164,15 @@ func TestEachIntentHasItsOwnKey(t *testing.T) {
 }
 
 func TestContextEndsDuringAWait(t *testing.T) {
-	for fault, want := range map[mockserver.Fault]payonce.Outcome{mockserver.DropAfter: payonce.Unknown, mockserver.RateLimited: payonce.NotExecuted} {
+	// A 429 leaves doubt too: the call is over before the key can be resolved.
+	for _, fault := range []mockserver.Fault{mockserver.DropAfter, mockserver.RateLimited} {
 		onBothContracts(t, func(t *testing.T, srv *mockserver.Server, client *payonce.Client, _ payonce.Outcome) {
 			srv.Script(fault, mockserver.RateLimited.For(20*time.Second))
 			ctx, cancel := context.WithCancel(t.Context())
 			start := time.Now()
 			time.AfterFunc(time.Second, cancel)
 			payment, err := client.CreatePayment(ctx, order)
-			e := checked(t, want, payment, err)
+			e := checked(t, payonce.Unknown, payment, err)
 			if !errors.Is(err, context.Canceled) || time.Since(start) != time.Second || e.Intent.Key() != srv.Requests()[0].Key {
 				t.Errorf("after %v: %v", time.Since(start), err)
 			}
@@ -344,8 +345,8 @@ func TestLog(t *testing.T) {
 		_, err := client.CreatePayment(t.Context(), order)
 		intent, lines := payonce.IntentOf(err), strings.Split(strings.TrimSpace(out.String()), "\n")
 		want := []string{
-			fmt.Sprintf(`level=INFO msg="payonce attempt" attempt=1 key=%s status=502`, intent.Key()),
-			fmt.Sprintf(`level=WARN msg="payonce outcome unknown" intent=%s`, intent),
+			fmt.Sprintf(`level=INFO msg="payonce attempt" operation=pay reference=order-1042 key=%s attempt=1 status=502 error=<nil> duration=`, intent.Key()),
+			fmt.Sprintf(`level=WARN msg="payonce outcome unknown" operation=pay reference=order-1042 key=%s intent=%s`, intent.Key(), intent),
 		}
 		if len(lines) != 2 || !strings.Contains(lines[0], want[0]) || !strings.Contains(lines[1], want[1]) {
 			t.Errorf("logged %q, want %q", lines, want)

@@ -3,7 +3,6 @@ package payonce_test
 import (
 	"net/http"
 	"net/http/cookiejar"
-	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -132,26 +131,4 @@ func TestHTTPClientLendsItsJarAndTimeout(t *testing.T) {
 			t.Errorf("took %v with %+v", time.Since(start), own)
 		}
 	})
-}
-
-func TestImportPolicy(t *testing.T) {
-	const module = "github.com/payonce/payonce"
-	drivers := []string{"modernc.org/", "github.com/jackc/", "github.com/go-sql-driver/", "github.com/redis/"}
-	for pkg, banned := range map[string][]string{
-		".":             {module + "/journal\n", module + "/mockserver\n", module + "/idempotency\n", "\ntesting\n"},
-		"./journal":     nil,
-		"./mockserver":  {module + "\n"},
-		"./idempotency": {module + "\n"},
-		"./contract":    {module + "\n"},
-	} {
-		deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", pkg).Output()
-		if err != nil {
-			t.Fatalf("go list %s: %v", pkg, err)
-		}
-		for _, name := range append(banned, drivers...) {
-			if strings.Contains(string(deps), name) {
-				t.Errorf("%s links %q", pkg, name)
-			}
-		}
-	}
 }

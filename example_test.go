@@ -12,19 +12,14 @@ import (
 	"github.com/payonce/payonce/mockserver"
 )
 
-func exampleClient(srv *mockserver.Server) *payonce.Client {
-	client, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: "sk_test_shop", HTTPClient: srv.Client()})
-	if err != nil {
-		log.Fatal(err)
-	}
-	return client
-}
-
 func ExampleClient_CreatePayment() {
 	srv := mockserver.New(mockserver.InMemory())
 	defer srv.Close()
 	srv.Script(mockserver.DropAfter) // charges, then loses the reply
-	client := exampleClient(srv)
+	client, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: "sk_test_shop", HTTPClient: srv.Client()})
+	if err != nil {
+		log.Fatal(err)
+	}
 
 	payment, err := client.CreatePayment(context.Background(), payonce.PaymentParams{
 		Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_card", Reference: "order-1042",
@@ -50,7 +45,10 @@ func ExampleNewIntent() {
 	srv := mockserver.New(mockserver.InMemory(), mockserver.CoreOnly())
 	defer srv.Close()
 	srv.Script(mockserver.DropAfter, mockserver.Unauthorized)
-	client := exampleClient(srv)
+	client, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: "sk_test_shop", HTTPClient: srv.Client()})
+	if err != nil {
+		log.Fatal(err)
+	}
 
 	params := payonce.PaymentParams{Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_card", Intent: payonce.NewIntent()}
 	for range 2 {
@@ -68,9 +66,13 @@ func ExampleClient_ResolvePayment() {
 	srv := mockserver.New(mockserver.InMemory())
 	defer srv.Close()
 	srv.Script(mockserver.DropBefore, mockserver.Unauthorized)
-	client, ctx := exampleClient(srv), context.Background()
+	client, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: "sk_test_shop", HTTPClient: srv.Client()})
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx := context.Background()
 
-	_, err := client.CreatePayment(ctx, payonce.PaymentParams{Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_card"})
+	_, err = client.CreatePayment(ctx, payonce.PaymentParams{Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_card"})
 	fmt.Println(payonce.OutcomeOf(err))
 	_, err = client.ResolvePayment(ctx, payonce.IntentOf(err))
 	fmt.Println(payonce.OutcomeOf(err))
@@ -82,7 +84,11 @@ func ExampleClient_ResolvePayment() {
 func ExampleClient_CreateRefund() {
 	srv := mockserver.New(mockserver.InMemory())
 	defer srv.Close()
-	client, ctx := exampleClient(srv), context.Background()
+	client, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: "sk_test_shop", HTTPClient: srv.Client()})
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx := context.Background()
 	payment, err := client.CreatePayment(ctx, payonce.PaymentParams{Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_card"})
 	if err != nil {
 		fmt.Println(err)

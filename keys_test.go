@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -41,6 +42,39 @@ func TestIntentFormatVersion1(t *testing.T) {
 	}
 }
 
+func TestIntentFormatVersion2(t *testing.T) {
+	const text = "v2.1798903800123456789.refund.order%2F%EC%A3%BC+1%2E2.order.1042/a"
+	var intent payonce.Intent
+	if err := intent.Scan(text); err != nil {
+		t.Fatal(err)
+	}
+	if intent.Key() != "order.1042/a" || intent.CreatedAt().UnixNano() != 1798903800123456789 || intent.String() != text {
+		t.Errorf("got key %q, made %v, stored as %q", intent.Key(), intent.CreatedAt(), intent)
+	}
+}
+
+// The file was written by the first release, with the key and the time of each intent beside its text.
+func TestIntentsOfTheFirstReleaseStayReadable(t *testing.T) {
+	data, err := os.ReadFile("testdata/intents-v1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var stored []struct {
+		Intent  payonce.Intent
+		Key     string
+		Created time.Time
+	}
+	if err := json.Unmarshal(data, &stored); err != nil || len(stored) == 0 {
+		t.Fatalf("read %d intents: %v", len(stored), err)
+	}
+	for _, s := range stored {
+		text, _ := json.Marshal(s.Intent)
+		if s.Intent.Key() != s.Key || !s.Intent.CreatedAt().Equal(s.Created) || !bytes.Contains(data, text) {
+			t.Errorf("read %s, want the key %q made at %v", text, s.Key, s.Created)
+		}
+	}
+}
+
 func TestIntentSurvivesStorage(t *testing.T) {
 	for _, intent := range []payonce.Intent{payonce.NewIntent(), {}} {
 		fromJSON, fromColumn := payonce.NewIntent(), payonce.NewIntent()
@@ -60,8 +94,11 @@ func TestBadIntents(t *testing.T) {
 		"6f1c0f5e-7c0a-4a57-9d3b-0a5f4f3f8f11": "IntentFromKey",
 		"v1.12.":                               "not an intent",
 		"v1.12.a\r\nb":                         "not an intent",
-		"v2.12.key":                            `format "v2"`,
-		"v1.12." + strings.Repeat("k", 2000):   "at most 1024",
+		"v2.12.key":                            "not an intent",
+		"v2.12.lend.pi_1.key":                  "not an intent",
+		"v2.12.pay.%zz.key":                    "not an intent",
+		"v3.12.key":                            `format "v3"`,
+		"v1.12." + strings.Repeat("k", 3000):   "at most 2048",
 	} {
 		wantText(t, new(payonce.Intent).Scan([]byte(text)), want)
 	}

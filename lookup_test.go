@@ -45,8 +45,8 @@ func TestWhatALookupsAnswerSettles(t *testing.T) {
 				client := s.client(t, payonce.Config{})
 				payment, err := client.CreatePayment(t.Context(), order)
 				wantOutcome(t, tc.want, payment, err)
-				if want := "/api/v1/payments/keys/" + s.sent[0].key; len(s.queried) != 1 || s.queried[0].uri != want || s.queried[0].key != "" {
-					t.Errorf("asked %+v, want %s once and without a key", s.queried, want)
+				if want := "/api/v1/payments/keys/" + s.sent[0].key; (len(s.queried) == 1) == (name == "running") || s.queried[0].uri != want || s.queried[0].key != "" {
+					t.Errorf("asked %+v, want %s without a key, and again only while it is running", s.queried, want)
 				}
 
 				payment, err = client.LookupPayment(t.Context(), payonce.NewIntent())
@@ -126,7 +126,7 @@ func TestLookupBesideASilentAttempt(t *testing.T) {
 		"reply lost":    {writes: steps{silent}, lookups: steps{respond(200, paidAnswer)}, sent: 1, asked: 1, took: 2 * time.Second},
 		"request lost":  {writes: steps{silent, paid}, lookups: steps{keyUnknown}, sent: 2, asked: 1, took: 2 * time.Second},
 		"still running": {writes: steps{silent}, lookups: steps{running, running, respond(200, paidAnswer)}, sent: 1, asked: 3, took: 4 * time.Second},
-		"no lookups":    {writes: steps{silent, silent, paid}, sent: 3, asked: 1, took: 20*time.Second + 100*time.Millisecond},
+		"no lookups":    {writes: steps{silent, silent, paid}, sent: 3, asked: 2, took: 20*time.Second + 100*time.Millisecond},
 		"lookup silent": {writes: steps{slowly(3 * time.Second)}, lookups: steps{silent}, sent: 1, asked: 1, took: 3 * time.Second},
 		"still connecting": {writes: steps{func(req *http.Request) (*http.Response, error) {
 			httptrace.ContextClientTrace(req.Context()).GetConn("")

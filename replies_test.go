@@ -21,7 +21,7 @@ func paidWith(old, replacement string) string { return strings.Replace(paidBody,
 
 func declinedInKorean(_ int, body []byte) bool { return bytes.Contains(body, []byte("한도 초과")) }
 
-// TestReplyTable plays each row of the table in docs/outcomes.md: the reply to
+// TestReplyTable plays each row of the table in docs/reference.md: the reply to
 // every attempt, and then the same reply after one that was lost.
 func TestReplyTable(t *testing.T) {
 	type effect struct {
@@ -58,9 +58,9 @@ func TestReplyTable(t *testing.T) {
 		"200 failed":              {respond(200, paidWith("succeeded", "failed")), verdict(payonce.Declined)},
 		"200 pending":             {respond(200, paidWith("succeeded", "pending")), stopInDoubt},
 		"200 status never seen":   {respond(200, paidWith("succeeded", "authorised")), stopInDoubt},
-		"402":                     {respond(402, `{"error":"no","code":"card_declined"}`), verdict(payonce.Declined)},
-		"402 cut short":           {cutShort(402), effect{false, payonce.Declined, payonce.Unknown}},
-		"402 HTML":                {respond(402, "<h1>Hosting suspended</h1>"), effect{false, payonce.Declined, payonce.Unknown}},
+		"402":                     {respond(402, `{"error":"no","code":"card_declined"}`), effect{false, payonce.Declined, payonce.Unknown}},
+		"402 cut short":           {cutShort(402), resendInDoubt},
+		"402 HTML":                {respond(402, "<h1>Hosting suspended</h1>"), stopInDoubt},
 		"402 empty, stored":       {stored(402, ""), verdict(payonce.Declined)},
 		"500 that Declined takes": {respond(500, `{"error":"한도 초과"}`), verdict(payonce.Declined)},
 		"409 processing":          {respond(409, `{"code":"processing"}`), resendInDoubt},
@@ -98,8 +98,10 @@ func TestReplyTable(t *testing.T) {
 		"422 cut short":           {cutShort(422), resendInDoubt},
 		"400":                     {respond(400, `{"code":"invalid_request"}`), stopClean},
 		"401":                     {respond(401, ""), stopClean},
-		"404":                     {noRoute, stopClean},
-		"410 plain":               {respond(410, ""), stopClean},
+		"404":                     {noRoute, stopInDoubt},
+		"403":                     {respond(403, `{"code":"forbidden"}`), stopInDoubt},
+		"499":                     {respond(499, ""), stopInDoubt},
+		"410 plain":               {respond(410, ""), stopInDoubt},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -107,8 +109,6 @@ func TestReplyTable(t *testing.T) {
 				alone, afterDoubt := 1, 2
 				if tc.resend {
 					alone, afterDoubt = 3, 3
-				} else if name == "402 cut short" {
-					afterDoubt = 3
 				}
 
 				s := &script{writes: steps{tc.reply}}
@@ -131,7 +131,7 @@ func TestReplyTable(t *testing.T) {
 
 				s = &script{writes: steps{tc.reply}}
 				payment, err = s.client(t, cfg).CreatePayment(t.Context(), withIntent(order, payonce.NewIntent()))
-				if e := checked(t, tc.afterDoubt, payment, err); e != nil && e.MayHaveExecuted != (tc.alone == payonce.Unknown || name == "402 cut short") {
+				if e := checked(t, tc.afterDoubt, payment, err); e != nil && e.MayHaveExecuted != (tc.alone == payonce.Unknown || name == "402") {
 					t.Errorf("with a supplied intent, MayHaveExecuted is %v", e.MayHaveExecuted)
 				}
 			})

@@ -152,7 +152,7 @@ func TestEndedContextSendsNothing(t *testing.T) {
 func TestOnAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var got []payonce.Attempt
-		s := &script{writes: steps{reset, respond(409, "", "X-Request-Id", "req_2"), paid}}
+		s := &script{writes: steps{reset, respond(409, "", "X-Request-Id", "req_2"), paid.Delay(30 * time.Millisecond)}}
 		client := s.client(t, payonce.Config{OnAttempt: func(_ context.Context, a payonce.Attempt) { got = append(got, a) }})
 		payment, err := client.CreatePayment(t.Context(), order)
 		wantOutcome(t, payonce.Succeeded, payment, err)
@@ -162,6 +162,10 @@ func TestOnAttempt(t *testing.T) {
 			{Number: 2, Key: key, StatusCode: 409, RequestID: "req_2", Wait: s.sent[2].at.Sub(s.sent[1].at)},
 			{Number: 3, Key: key, StatusCode: 200},
 		}
+		for i := range want {
+			want[i].Operation, want[i].Reference = "pay", order.Reference
+		}
+		want[2].Duration = 30 * time.Millisecond
 		if wantText(t, got[0].Err, "reset"); len(got) != 3 || [3]payonce.Attempt(got) != [3]payonce.Attempt(want) {
 			t.Errorf("got %+v, want %+v", got, want)
 		}

@@ -178,8 +178,19 @@ func TestHTTP2ErrorsCauseNoHiddenResend(t *testing.T) {
 			t.Run(name+"/"+body, func(t *testing.T) {
 				url, base, requests := serveFrames(t, frame)
 				resp, err := post(t.Context(), through(t, payonce.TransportConfig{Base: base, Retry: quick}), url+"/charges", body)
-				if e := checked(t, payonce.Unknown, resp, err); e.Attempts != 3 || requests.Load() != 3 {
+				want := payonce.NotExecuted // the server's promise that it did not process the request
+				if name == "PROTOCOL_ERROR" {
+					want = payonce.Unknown
+				}
+				if e := checked(t, want, resp, err); e.Attempts != 3 || requests.Load() != 3 {
 					t.Errorf("%d deliveries: %v", requests.Load(), err)
+				}
+
+				// A write without a key is sent again only on that promise.
+				requests.Store(0)
+				resp, err = post(t.Context(), through(t, payonce.TransportConfig{Base: base}), url+"/token", body)
+				if wantOutcome(t, payonce.Unknown, resp, err); (requests.Load() > 1) != (want == payonce.NotExecuted) {
+					t.Errorf("a write without a key had %d deliveries: %v", requests.Load(), err)
 				}
 			})
 		}

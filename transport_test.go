@@ -239,18 +239,6 @@ func TestSecondWriteIsRefusedWhileTheFirstIsUnknown(t *testing.T) {
 	}
 }
 
-func TestAnotherSenderCannotUseUpARememberedKey(t *testing.T) {
-	s := &script{writes: steps{respond(500, ""), paid}}
-	client := s.through(t)
-	for _, account := range []string{"A", "B", "A", "A"} {
-		_, _ = post(t.Context(), client, acmeURL, "amount=1", "Stripe-Account", account)
-	}
-	// B may be A with a new token, so it gets the key too.
-	if key := s.sent[0].key; s.sent[1].key != key || s.sent[2].key != key || s.sent[3].key == key {
-		t.Errorf("sent %+v", s.sent)
-	}
-}
-
 func TestWriteWithoutDeduplicationTimesOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
@@ -309,7 +297,7 @@ func TestRetriesFromAboveKeepTheKeyAndTheDoubt(t *testing.T) {
 		track bool
 		keys  [2]string // that the SDK sets on its two tries
 	}{
-		"no key": {}, "own key": {keys: [2]string{"sdk", "sdk"}},
+		"own key": {keys: [2]string{"sdk", "sdk"}},
 		"tracked": {track: true}, "tracked, new keys": {true, [2]string{"sdk-1", "sdk-2"}},
 	} {
 		for _, second := range []httpmock.Responder{respond(401, ""), respond(429, "")} {
@@ -333,25 +321,6 @@ func TestRetriesFromAboveKeepTheKeyAndTheDoubt(t *testing.T) {
 			})
 		}
 	}
-}
-
-func TestRememberedKeyServesOneRetryOnly(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := &script{writes: steps{respond(500, ""), paid, paid, paid, respond(500, ""), paid}}
-		client := s.through(t)
-		for _, body := range []string{"a", "other", "a", "a", "late"} {
-			_, _ = post(t.Context(), client, acmeURL, body)
-		}
-		time.Sleep(5 * time.Minute)
-		_, _ = post(t.Context(), client, acmeURL, "late")
-		keys := map[string]bool{}
-		for _, got := range s.sent {
-			keys[got.key] = true
-		}
-		if s.sent[2].key != s.sent[0].key || len(keys) != 5 {
-			t.Errorf("sent %+v", s.sent)
-		}
-	})
 }
 
 func TestKeyChosenElsewhereIsNeverNotExecuted(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 // Subject names a call in logs and attempts.
 type Subject struct{ Operation, Reference, Key string }
 
-// Evidence is what a call's requests have shown so far. Only steps that move money add to it.
+// Evidence is what a call's requests have shown so far. It is about the steps that move money.
 type Evidence struct {
 	// Doubt is whether any request under the key may have run, in this call or
 	// an earlier one. Only a verdict outweighs it.
@@ -22,6 +22,8 @@ type Evidence struct {
 	Left bool
 	// Rejected is whether the last of them met a refusal that the API does not define.
 	Rejected bool
+	// SeenRunning is whether a later read found the server at work on one of them.
+	SeenRunning bool
 }
 
 // Call is one call by the user: one or more steps that share a deadline and

@@ -202,7 +202,7 @@ func (l *loop[T]) note(r *Reply) {
 		e.Left, e.Rejected = e.Left || !r.unsent, r.Meaning == Rejected
 		e.Ran = e.Ran || r.Meaning.addsDoubt() || r.resent
 	} else if r.Meaning == Processing && e.Left {
-		e.Ran = true // the server is at work on a request that was seen refused
+		e.Ran, e.SeenRunning = true, true
 	}
 	e.Doubt = e.Doubt || e.Ran
 }

@@ -3,7 +3,9 @@
 package stripe
 
 import (
+	"io"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -54,15 +56,16 @@ func asksOutOfBand(req *http.Request) bool {
 	if req.GetBody == nil {
 		return false
 	}
-	own := req.Clone(req.Context())
-	own.Body, _ = req.GetBody() // the transport's own, which cannot fail
-	marked, _ := strconv.ParseBool(own.FormValue("paid_out_of_band"))
+	body, _ := req.GetBody() // the transport's own, which cannot fail
+	encoded, _ := io.ReadAll(body)
+	form, _ := url.ParseQuery(string(encoded))
+	marked, _ := strconv.ParseBool(form.Get("paid_out_of_band"))
 	return marked
 }
 
 // Refusals that say that the work is done or under way, perhaps under another key.
 var workMayBeDone = []string{
-	"charge_already_captured", "charge_already_refunded", "charge_disputed", "invoice_payment_intent_requires_action",
+	"charge_already_captured", "charge_already_refunded", "invoice_payment_intent_requires_action",
 	"token_in_use", "token_already_used", "payment_intent_action_required",
 }
 
@@ -78,7 +81,7 @@ func readFailure(resp *http.Response, body []byte) engine.Meaning {
 			return engine.Doubt // the reader may have got the payment all the same
 		case e.needsBuyer(), e.Intent.mayPay(), slices.Contains(workMayBeDone, e.Code):
 			return engine.Pending
-		case status == http.StatusPaymentRequired && e.fromStripe():
+		case status == http.StatusPaymentRequired && e.Type == "card_error":
 			return engine.Declined
 		case e.Code == "payment_intent_unexpected_state" && e.Intent.Status == "",
 			// An invoice that is paid, or whose payment is clearing, is refused with no code.

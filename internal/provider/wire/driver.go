@@ -61,8 +61,8 @@ func (d *driver) Send(c *engine.Call, r *provider.Request) provider.Result {
 		!stored && !answer.Before.Doubt {
 		// Nothing shows that this decline is the server's and not a proxy's.
 		c.StepAside()
-		switch found := d.resolve(c, r); {
-		case found.State == provider.Succeeded, found.State == provider.Running, found.StatusCode == http.StatusConflict:
+		found := d.resolve(c, r)
+		if found.State == provider.Succeeded || found.State == provider.Running || found.State == provider.Unsure && (c.SeenRunning || c.Over()) {
 			return found
 		}
 	}
