@@ -50,6 +50,7 @@ type Request struct {
 	throttled bool      // by an earlier attempt
 	sent      time.Time // when the latest attempt was let through
 	probe     bool      // whether that was during an outage
+	paced     bool      // or at a learnt rate
 }
 
 // Gate paces the requests to one endpoint. It is safe for concurrent use, and
@@ -128,13 +129,13 @@ func (g *Gate) Observe(r *Request, reply Reply) {
 	if reply == Throttled {
 		g.limit.throttled(now, r)
 		r.throttled = true
+	} else {
+		g.limit.accepted(now, r, g.firstQueue().Len() > 0)
 	}
 	if reply == Healthy {
 		g.failures = 0
-		if queue := g.firstQueue(); queue.Len() > 0 {
-			if g.limit.accepted(r); !g.limit.holds(now, queue == &g.bulk) {
-				g.admit(queue, queue.Front(), now)
-			}
+		if queue := g.firstQueue(); queue.Len() > 0 && !g.limit.holds(now, queue == &g.bulk) {
+			g.admit(queue, queue.Front(), now)
 		}
 	} else if r.attempts == 1 && !wasClosed {
 		g.failures++
@@ -155,7 +156,7 @@ func (g *Gate) firstQueue() *list.List {
 func (g *Gate) pass(r *Request, now time.Time) {
 	r.attempts++
 	r.sent, r.probe = now, g.closed()
-	g.limit.send(now)
+	g.limit.send(now, r)
 }
 
 func (g *Gate) admit(queue *list.List, place *list.Element, now time.Time) {

@@ -2,32 +2,34 @@ package pace
 
 import "time"
 
-const (
-	slotWidth  = 20 * time.Millisecond
-	remembered = 3 * time.Second
-)
+const slotWidth = 20 * time.Millisecond
 
-// counts describes the requests sent in a span of time.
+// counts describes the traffic in a span of time.
 type counts struct {
-	sent, throttled int
-	calls           int // throttled for the first time
+	accepted, throttled int
+	calls               int // throttled for the first time
+	paced               int // requests sent at a learnt rate, less those throttled
 }
 
-// history keeps the counts of the last few seconds, in a ring of slots.
+// history keeps the counts of the last second, in a ring of slots.
 type history struct {
 	start time.Time
-	slots [remembered / slotWidth]struct {
+	slots [time.Second/slotWidth + 1]struct {
 		number int
 		counts
 	}
 }
 
-// at returns the counts of the slot for t, which must be recent.
-func (h *history) at(t time.Time) *counts {
+func (h *history) number(now time.Time) int {
 	if h.start.IsZero() {
-		h.start = t
+		h.start = now
 	}
-	number := int(t.Sub(h.start) / slotWidth)
+	return int(now.Sub(h.start) / slotWidth)
+}
+
+// current returns the counts to add to.
+func (h *history) current(now time.Time) *counts {
+	number := h.number(now)
 	slot := &h.slots[number%len(h.slots)]
 	if slot.number != number {
 		slot.number, slot.counts = number, counts{}
@@ -35,14 +37,14 @@ func (h *history) at(t time.Time) *counts {
 	return &slot.counts
 }
 
-// secondUpTo adds up the second that ends with the slot for t.
-func (h *history) secondUpTo(t time.Time) (sum counts) {
-	last := int(t.Sub(h.start) / slotWidth)
+func (h *history) lastSecond(now time.Time) (sum counts) {
+	tooOld := h.number(now) - len(h.slots)
 	for i := range h.slots {
-		if slot := &h.slots[i]; slot.number <= last && slot.number >= last-int(time.Second/slotWidth) {
-			sum.sent += slot.sent
+		if slot := &h.slots[i]; slot.number > tooOld {
+			sum.accepted += slot.accepted
 			sum.throttled += slot.throttled
 			sum.calls += slot.calls
+			sum.paced += slot.paced
 		}
 	}
 	return sum

@@ -1,10 +1,8 @@
 package pace
 
-import (
-	"time"
-)
+import "time"
 
-// These shares are of all the requests sent within one second.
+// These shares are of all the replies within one second.
 const (
 	// Pacing starts once this many different calls, and this share, got a 429.
 	// Fewer are taken for strays, such as a lock on one object.
@@ -53,30 +51,40 @@ func (l *limit) due(bulk bool) time.Time {
 }
 
 // send counts a request against both rates.
-func (l *limit) send(now time.Time) {
-	l.history.at(now).sent++
+func (l *limit) send(now time.Time, r *Request) {
+	if r.paced = l.all.active(now); r.paced {
+		l.history.current(now).paced++
+	}
 	l.all.take(now)
 	l.bulk.take(now)
 }
 
-// accepted notes a healthy reply that came while other requests were waiting.
-func (l *limit) accepted(r *Request) {
-	if l.searching && r.sent.After(l.all.since) {
+// accepted notes a reply other than 429. queued is whether other requests are waiting.
+func (l *limit) accepted(now time.Time, r *Request, queued bool) {
+	l.history.current(now).accepted++
+	switch {
+	case !l.all.active(now):
+	case !r.paced: // a charge is slower than a 429, so the first guess missed it
+		l.all.base = max(l.all.base, float64(l.history.lastSecond(now).accepted))
+	case l.searching && queued:
 		l.all.base += searchStep
 	}
 }
 
 func (l *limit) throttled(now time.Time, r *Request) {
-	if now.Sub(r.sent) > remembered-time.Second {
-		return
-	}
-	counts := l.history.at(r.sent)
+	counts := l.history.current(now)
 	if counts.throttled++; !r.throttled {
 		counts.calls++
 	}
-	second := l.history.secondUpTo(r.sent)
-	accepted := float64(second.sent - second.throttled)
-	reaches := func(n, count int, share float64) bool { return n >= count && float64(n) >= share*float64(second.sent) }
+	if r.paced {
+		counts.paced--
+	}
+	// Replies alone would miss the charges that are still running.
+	second := l.history.lastSecond(now)
+	accepted := float64(max(second.accepted, second.paced))
+	reaches := func(n, count int, share float64) bool {
+		return n >= count && float64(n) >= share*float64(second.accepted+second.throttled)
+	}
 
 	switch {
 	case !l.all.active(now):
@@ -84,22 +92,23 @@ func (l *limit) throttled(now time.Time, r *Request) {
 			l.all.set(now, accepted, doubleAfter)
 			l.all.next, l.searching = now.Add(l.all.gap(now)), true
 		}
-	case r.probe: // an outage says nothing about the rate
+	case r.probe || !r.paced: // it was not sent at the rate, so it says nothing about it
 		return
-	case l.searching && !r.sent.After(l.all.since): // the guess counted this one as accepted
-		l.all.base = max(min(l.all.base, accepted), minRate)
 	case l.searching:
-		l.all.set(now, max(accepted, l.all.rate(now)/2), doubleAfter)
-		l.bulk.set(now, bulkShare*l.all.base, bulkDoubleAfter)
+		l.lower(now, max(accepted, l.all.rate(now)/2))
 		l.searching = false
 	case reaches(second.throttled, lowerCount, lowerShare):
-		l.all.set(now, min(accepted, l.all.rate(now)), doubleAfter)
-		if !l.bulk.active(now) {
-			l.bulk.set(now, bulkShare*l.all.base, bulkDoubleAfter)
-		}
+		l.lower(now, accepted)
 	}
 	if l.bulk.active(now) && !r.sent.Before(l.bulk.since) {
 		l.slowBulk(now, accepted)
+	}
+}
+
+func (l *limit) lower(now time.Time, rate float64) {
+	l.all.set(now, min(rate, l.all.rate(now)), doubleAfter)
+	if !l.bulk.active(now) {
+		l.bulk.set(now, bulkShare*l.all.base, bulkDoubleAfter)
 	}
 }
 

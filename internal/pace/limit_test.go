@@ -107,6 +107,35 @@ func TestACrowdIsThrottledOnlyOnce(t *testing.T) {
 	})
 }
 
+// A cold crowd reaches the server slowly, behind its handshakes, so its 429s come seconds late.
+func TestACrowdThatArrivesSlowly(t *testing.T) {
+	eachLimit(t, func(t *testing.T, allow limiter) {
+		var mu sync.Mutex
+		var free time.Time
+		w := newWorld(t, func(*http.Request) bool {
+			mu.Lock()
+			free = time.Now().Add(max(time.Until(free), 0) + 2*time.Millisecond)
+			wait := time.Until(free)
+			mu.Unlock()
+			time.Sleep(wait)
+			mu.Lock()
+			defer mu.Unlock()
+			return allow()
+		})
+		newLoad(t).work(2000, 2000, w.client()).Wait()
+		atMost(t, "requests each", float64(w.requests.Load())/2000, 2.3)
+	})
+}
+
+func TestSlowChargesDoNotHideTheLimit(t *testing.T) {
+	eachLimit(t, func(t *testing.T, allow limiter) {
+		w, start := limited(t, allow, 20*time.Millisecond, 1500*time.Millisecond), time.Now()
+		newLoad(t).work(3000, 400, w.client()).Wait()
+		atMost(t, "time", time.Since(start), 40*time.Second)
+		atMost(t, "requests each", float64(w.requests.Load())/3000, 1.3)
+	})
+}
+
 func TestBulkCallsYieldToCheckouts(t *testing.T) {
 	eachLimit(t, func(t *testing.T, allow limiter) {
 		const latency = 150 * time.Millisecond
