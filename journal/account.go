@@ -65,7 +65,7 @@ func (acc *account) ask(ctx context.Context, v verb, h history, a *attempt, clea
 	default:
 		report = acc.Block(ctx, r)
 	}
-	f := finding{Result: report.Result, value: report.Value}
+	f := finding{Result: report.Result, value: report.Value, unsent: !report.Left}
 	if f.err, _ = errors.AsType[*payonce.Error](report.Error); f.err != nil {
 		f.err.Intent = a.intent
 	}

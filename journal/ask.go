@@ -38,7 +38,9 @@ type finding struct {
 	err   *payonce.Error // otherwise
 
 	// about is the number of the attempt that it describes.
-	about     int
+	about int
+	// unsent is set if no request that can move money left the machine.
+	unsent    bool
 	untracked bool
 	// inferred is set if it holds only as long as nobody else has sent the attempt.
 	inferred bool

@@ -160,8 +160,11 @@ func TestAResultIsRecordedAfterTheCallerHasGone(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(3*time.Second, cancel)
 		_, err := s.Pay(ctx, order("order", "pm_card"))
-		wantOutcome(t, err, payonce.NotExecuted)
+		wantOutcome(t, err, payonce.Unknown) // there was no time left to resolve the key
 		wantError(t, err, context.Canceled)
+		o, err := s.Get(t.Context(), "order")
+		must(t, err)
+		equal(t, "state", o.State, journal.Refused)
 		equal(t, "unsettled", len(s.unsettled()), 0)
 	})
 }

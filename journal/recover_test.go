@@ -104,7 +104,7 @@ func TestAChargeOverridesAMistakeMadeByHand(t *testing.T) {
 		})
 		s.paid(order("order", "pm_card"))
 		s.sendsNothing(func() { s.paid(order("order", "pm_other")) })
-	})
+	}, mockserver.CoreOnly()) // any other server would show Settle the charge
 }
 
 func TestRecoverLeavesRunningCallsAlone(t *testing.T) {

@@ -43,9 +43,9 @@ func TestANewerSchemaIsRefused(t *testing.T) {
 	inEachShop(t, func(t *testing.T, s *shop) {
 		s.paid(order("order", "pm_card"))
 		execute(t, s.db, "UPDATE payonce_journal SET state = 'from the future'")
-		execute(t, s.db, "INSERT INTO payonce_journal_schema VALUES (2)")
+		execute(t, s.db, "INSERT INTO payonce_journal_schema VALUES (3)")
 		_, err := journal.Open(t.Context(), s.db, s.client)
-		wantText(t, err, "schema version 2")
+		wantText(t, err, "schema version 3")
 		wantText(t, s.unpaid(order("order", "pm_other"), payonce.Unknown), "from the future")
 	})
 }

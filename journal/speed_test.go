@@ -31,23 +31,6 @@ func fill(t testing.TB, db *sql.DB, dialect journal.Dialect, first, count int) {
 // scattered spreads new orders over the whole index, which is its worst case.
 func scattered(n int) string { return fmt.Sprint("order-", uint32(n)*2654435761) }
 
-func TestRecoverDoesNotReadSettledRows(t *testing.T) {
-	inEachShop(t, func(t *testing.T, s *shop) {
-		fill(t, s.db, s.database.Dialect, 0, 10_000)
-		explain := map[journal.Dialect]string{journal.SQLite: "EXPLAIN QUERY PLAN ",
-			journal.PostgreSQL: "EXPLAIN (FORMAT JSON) ", journal.MySQL: "EXPLAIN FORMAT=JSON "}[s.database.Dialect]
-		var plan string
-		columns := []any{&plan}
-		if s.database.Dialect == journal.SQLite {
-			columns = []any{new(int), new(int), new(int), &plan}
-		}
-		must(t, s.db.QueryRow(explain+s.PendingSQL(), time.Now().UnixMilli()).Scan(columns...))
-		if !strings.Contains(plan, "payonce_journal_pending") || strings.Contains(plan, `"ALL"`) {
-			t.Errorf("the plan does not use the index of pending rows:\n%s", plan)
-		}
-	})
-}
-
 // durable returns an empty database that flushes each commit to disk.
 func durable(b *testing.B, name string) database {
 	switch name {

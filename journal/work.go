@@ -177,8 +177,8 @@ func refusal(a, before *attempt, f *finding) {
 	switch {
 	case f.err.Outcome == payonce.Unknown && (a.kind == provider.Refund || a.kind == provider.Capture):
 		f.State = provider.Unsure // the caller expects it to be finished
-	case first && a.provider != "" && f.StatusCode == 0 && f.err.Outcome == payonce.NotExecuted:
-		f.State, f.Retriable = provider.Dead, true // nothing has left the machine
+	case first && f.unsent:
+		f.State, f.Retriable = provider.Dead, true
 	case f.StatusCode == http.StatusUnauthorized && (first || before.credential == ""):
 		a.credential, a.account = "", ""
 	}
