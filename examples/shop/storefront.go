@@ -11,6 +11,7 @@ import (
 	"net/url"
 
 	"github.com/payonce/payonce/journal"
+	"github.com/payonce/payonce/journal/console"
 )
 
 //go:embed pages.html
@@ -29,6 +30,14 @@ func (s storefront) handler(mux *http.ServeMux) (http.Handler, error) {
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { render(w, "home", nil) })
 	mux.HandleFunc("POST /orders", s.newOrder)
 	mux.HandleFunc("GET /orders/{id}", s.orderPage)
+
+	// The demo is on loopback, so it lets everybody in. A real shop asks its own login.
+	admin, err := console.New(s.journal, console.Config{Authorize: func(*http.Request) (string, bool) { return "demo", true }})
+	if err != nil {
+		return nil, err
+	}
+	mux.Handle("/console", admin)
+	mux.Handle("/console/", admin)
 
 	var handler http.Handler = mux
 	if s.mock != nil {
