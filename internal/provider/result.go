@@ -102,6 +102,8 @@ type Result struct {
 	// server's failure or its own age, and not by anybody's wish. The same
 	// request may well succeed under a new intent.
 	Retriable bool
+	// Brief goes with Running, when the provider should be done within moments. A read then waits.
+	Brief bool
 	// ServerFailed says that a request that moves money got a 500, after which
 	// a provider may complete or undo it later.
 	ServerFailed bool

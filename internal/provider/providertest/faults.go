@@ -149,6 +149,8 @@ func (c crash) mustBeCertain(target Target, last bool) bool {
 	switch {
 	case c.fault == mockserver.ErrorBefore && (c.operation == "refund" || !target.Blocks):
 		return false // a 500 that is replayed may yet be completed
+	case c.fault == mockserver.ErrorAfter && c.operation == "decline" && target.HidesDeclines:
+		return false
 	case c.operation == "refund" && target.Provider.KeyHeader != "" && c.resolve && !last && c.pause < time.Hour:
 		return false // it may still be running
 	case c.fault == mockserver.ErrorBefore && target.Provider.KeyHeader == "":

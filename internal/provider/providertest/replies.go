@@ -26,8 +26,9 @@ func (c Call) Spellings(t *testing.T) (requests []*http.Request) {
 	return requests
 }
 
-// Reply is a row of the table that a provider's Read must agree with.
-type Reply struct {
+// Reply is a row of the table that a provider's Read must agree with. It is an
+// alias so that go vet allows rows without field names.
+type Reply = struct {
 	Name   string
 	Call   Call
 	Status int

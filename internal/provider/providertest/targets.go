@@ -26,6 +26,8 @@ type Target struct {
 	Blocks bool
 	// FindsBare says that a payment can be found from the intent as NewIntent made it.
 	FindsBare bool
+	// HidesDeclines says that only the reply to a request, and no read, shows that it was declined.
+	HidesDeclines bool
 }
 
 // The targets, set up for the mock.
@@ -45,7 +47,7 @@ var (
 
 	TossBilling = Target{
 		Provider: payonce.Toss, Dialect: dialect(mockserver.TossDialect()), APIKey: "test_sk_shop", Currency: "KRW",
-		Customer: "customer-1", Card: "billing_key", BadCard: "billing_key_declined",
+		Customer: "customer-1", Card: "billing_key", BadCard: "billing_key_declined", HidesDeclines: true,
 	}
 
 	PortOne = Target{

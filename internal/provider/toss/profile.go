@@ -1,11 +1,12 @@
-// Package toss holds the rules of Toss Payments.
+// Package toss holds the rules of Toss Payments' v1 API: how its replies read
+// under the transport, and the driver for confirms, billing keys and cancels.
 package toss
 
 import (
-	"cmp"
 	"encoding/json"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,93 +14,66 @@ import (
 	"github.com/payonce/payonce/internal/provider"
 )
 
-// Profile is for version 1 of the API.
+// Profile protects every POST.
 var Profile = provider.Profile{
-	Name: "toss", BaseURL: "https://api.tosspayments.com",
-	KeyHeader: "Idempotency-Key", MaxKeyLength: 300, KeyRetention: 15 * 24 * time.Hour,
+	Name: "toss", BaseURL: "https://api.tosspayments.com", New: newDriver,
+	KeyHeader: keyHeader, MaxKeyLength: 300, KeyRetention: 15 * 24 * time.Hour,
 	AttemptTimeout: 65 * time.Second, MaxElapsed: 140 * time.Second,
 	Deduplicates: provider.WritesTo(`/v1/`, http.MethodPost),
-	Read:         provider.ReadWith(moves, readSuccess, readFailure),
+	Read:         provider.ReadWith(moves, readSuccess, failures.ReadFailure),
+	Describe:     describe,
 }
+
+const keyHeader = "Idempotency-Key"
 
 // moves matches the routes whose reply can show that money moved.
 var moves = regexp.MustCompile(`/v1/(payments/(confirm|key-in|[^/]+/cancel)|billing/[^/]+|brandpay/payments(/confirm)?)$`)
 
-var (
-	tossDecline = regexp.MustCompile(`^(REJECT_|EXCEED_MAX_(DAILY|MONTHLY|ONE|PAYMENT|AUTH|AMOUNT)|` +
-		`INVALID_(REJECT_CARD|STOPPED_CARD|CARD_(LOST_OR_STOLEN|EXPIRATION|NUMBER)|PASSWORD)$|FDS_ERROR$|REFUND_REJECTED$)`)
-
-	// Toss reports a failure at the bank or card company with a 400.
-	tossUpstreamFailure = regexp.MustCompile(`^FAILED_|_ERROR$|TIMEOUT`)
-)
-
-// A refusal because the work is done, perhaps under another key, is not "no money moved".
-var alreadyDone = regexp.MustCompile(`(?i)already|duplicate|previously|fully_refunded`)
-
-func readSuccess(resp *http.Response, body []byte) engine.Meaning {
-	var r struct {
-		PaymentKey, OrderID, Status string
-		TotalAmount                 float64
-		Discount                    *struct{}
-		Cancels                     []struct {
-			CancelStatus string
-			CancelAmount float64
-		}
-	}
-	provider.DecodeFields(body, &r)
-	if r.PaymentKey == "" {
-		return engine.Retry
-	}
-	if strings.HasSuffix(provider.Route(resp.Request), "/cancel") {
-		var sent struct{ CancelAmount json.Number }
-		provider.DecodeRequest(resp, &sent)
-		amount, err := sent.CancelAmount.Float64()
-		shown := err != nil // a cancel of all that remains names no amount
-		for _, c := range r.Cancels {
-			if cmp.Or(c.CancelStatus, "DONE") != "DONE" {
-				return engine.Pending
-			}
-			shown = shown || c.CancelAmount == amount
-		}
-		if !shown && len(r.Cancels) > 0 {
-			return engine.KeyReused
-		}
-		return provider.StateMeaning(r.Status, []string{"CANCELED", "PARTIAL_CANCELED"}, nil)
-	}
-
-	// Toss does not compare payloads: a reused key gets another order's payment.
-	var sent struct {
-		OrderID string
-		Amount  json.Number // sent as a number or as text
-	}
-	provider.DecodeRequest(resp, &sent)
-	amount, err := sent.Amount.Float64()
-	if sent.OrderID != "" && sent.OrderID != r.OrderID || err == nil && amount != r.TotalAmount && r.Discount == nil {
-		return engine.KeyReused
-	}
-	return provider.StateMeaning(r.Status, []string{"DONE"}, []string{"ABORTED", "EXPIRED"})
+// sentFields is what a request says of its payment. Amounts are sent as numbers or as text.
+type sentFields struct {
+	OrderID              string
+	Amount, CancelAmount json.Number
 }
 
-func readFailure(resp *http.Response, body []byte) engine.Meaning {
-	var r struct {
-		Code  string
-		Error struct{ Code string } // the envelope of newer API versions
-	}
-	provider.DecodeFields(body, &r)
-	switch code := cmp.Or(r.Code, r.Error.Code); {
-	case resp.StatusCode/100 != 4:
-		return engine.StatusMeaning(resp.StatusCode, true)
-	case code == "IDEMPOTENT_REQUEST_PROCESSING", code == "ALREADY_PROCESSING_REQUEST":
-		return engine.Processing
-	case code == "FORBIDDEN_CONSECUTIVE_REQUEST":
+func readSuccess(resp *http.Response, body []byte) engine.Meaning {
+	var p payment
+	var sent sentFields
+	if provider.DecodeFields(body, &p); !p.valid() {
 		return engine.Retry
-	case alreadyDone.MatchString(code):
-		return engine.Pending
-	case tossDecline.MatchString(code):
-		return engine.Declined
-	case tossUpstreamFailure.MatchString(code):
-		return engine.Doubt
-	default:
-		return engine.StatusMeaning(resp.StatusCode, true)
 	}
+	provider.DecodeRequest(resp, &sent)
+	if strings.HasSuffix(provider.Route(resp.Request), "/cancel") {
+		return readCancel(&p, sent.CancelAmount)
+	}
+	// Toss does not compare payloads: a reused key gets another order's payment.
+	if sent.OrderID != "" && sent.OrderID != p.OrderID || sent.Amount != "" && !p.costs(p.minorUnits(sent.Amount)) {
+		return engine.KeyReused
+	}
+	switch p.Status {
+	case "DONE":
+		return engine.Succeeded
+	case "ABORTED", "EXPIRED":
+		return engine.Declined
+	}
+	return engine.Pending
+}
+
+// readCancel reads the reply to a cancel. One of all that remains names no amount.
+func readCancel(p *payment, amount json.Number) engine.Meaning {
+	refunds := p.statement().Refunds
+	switch {
+	case slices.ContainsFunc(refunds, func(r provider.Result) bool { return r.State != provider.Succeeded }), p.awaitsRefund():
+		return engine.Pending
+	case amount != "" && len(refunds) > 0 && !slices.ContainsFunc(refunds, func(r provider.Result) bool { return r.Amount == p.minorUnits(amount) }):
+		return engine.KeyReused
+	}
+	return provider.StateMeaning(p.Status, []string{"CANCELED", "PARTIAL_CANCELED"}, nil)
+}
+
+func describe(body []byte) provider.Result {
+	var p payment
+	if provider.DecodeFields(body, &p); !p.valid() {
+		return provider.Result{}
+	}
+	return p.result()
 }
