@@ -62,12 +62,12 @@ func simulate(t *testing.T, seed uint64, coreOnly bool, intents int) []story {
 	for _, fault := range mockserver.Faults() {
 		mix[fault] = 1
 	}
-	for _, fault := range []mockserver.Fault{mockserver.DropBefore, mockserver.DropAfter, mockserver.CutBody, mockserver.StallAfter, mockserver.Unavailable} {
+	for _, fault := range []mockserver.Fault{mockserver.DropBefore, mockserver.DropAfter, mockserver.CutBody, mockserver.Unavailable} {
 		mix[fault.OnLookups()] = 1
 	}
 	// A resending proxy before a server that cannot be asked is beyond any client, so no world has both.
 	if coreOnly || seed%2 == 0 {
-		mix[mockserver.Unauthorized.OnLookups()] = 1
+		mix[mockserver.Unauthorized.OnLookups()], mix[mockserver.StallAfter.OnLookups()] = 1, 1
 	} else {
 		for _, status := range []int{400, 401, 402, 404, 429, 499, 503} {
 			mix[mockserver.Resent(status)] = 0.5

@@ -2,6 +2,7 @@ package stripe
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -63,7 +64,7 @@ func judgeCapture(r *provider.Request, pi paymentIntent) provider.Result {
 	case provider.Ready, provider.Failed:
 		res.State, res.Action, res.Err = provider.Unsure, nil, fmt.Errorf("nothing is held: its status is %.40q", pi.Status)
 	case provider.Declined, provider.Dead:
-		res.State, res.Message = provider.Dead, "the hold was voided, or has lapsed"
+		res.State, res.Err = provider.Dead, errors.New("the hold was voided, or has lapsed")
 	case provider.Succeeded:
 		if r.Amount != 0 && r.Amount != res.Amount {
 			res.State, res.Err = provider.Mismatch, fmt.Errorf("%d of this payment has been captured, not %d", res.Amount, r.Amount)

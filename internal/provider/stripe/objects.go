@@ -3,6 +3,7 @@ package stripe
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -90,6 +91,8 @@ func (pi paymentIntent) mayPay() bool {
 	return slices.Contains([]string{"succeeded", "processing", "requires_action", "requires_capture"}, pi.Status)
 }
 
+var errCancelled = errors.New("the payment is cancelled")
+
 // result says where pi stands.
 func (pi paymentIntent) result() provider.Result {
 	res := provider.Result{Handle: pi.ID, Record: record(pi.Amount, pi.Currency, pi.Created, pi.Metadata)}
@@ -107,7 +110,7 @@ func (pi paymentIntent) result() provider.Result {
 	case pi.Status == "canceled" && pi.LastError != nil && !pi.LastError.needsBuyer():
 		res.State = provider.Declined
 	case pi.Status == "canceled":
-		res.State = provider.Dead
+		res.State, res.Err = provider.Dead, errCancelled
 	case pi.Status == "requires_capture":
 		res.State = provider.Held
 	case pi.Status == "processing":

@@ -76,7 +76,7 @@ func (d *driver) confirm(c *engine.Call, r *provider.Request, id string, form ur
 			res.State = provider.Waiting // one failed try in the browser does not end a challenge
 		}
 		if first.State == provider.Failed && res.State == provider.Dead {
-			res.State, res.Code, res.Message = provider.Declined, first.Code, first.Message
+			res.State, res.Code, res.Message, res.Err = provider.Declined, first.Code, first.Message, nil
 		}
 	}
 	if res.State == provider.Failed {
