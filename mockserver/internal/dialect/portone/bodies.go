@@ -3,6 +3,7 @@ package portone
 import (
 	"fmt"
 	"hash/crc32"
+	"strings"
 	"time"
 )
 
@@ -63,6 +64,21 @@ type paymentBody struct {
 	Failure         *failure           `json:"failure,omitempty"`
 	Cancellations   []cancellationBody `json:"cancellations,omitempty"`
 	Disputes        []struct{}         `json:"disputes,omitzero"`
+}
+
+type billingKeyBody struct {
+	Status   string        `json:"status"`
+	Key      string        `json:"billingKey"`
+	Channels []channelBody `json:"channels"`
+}
+
+// billingKeyOf shows a billing key, which is of a test channel unless its name says "live".
+func billingKeyOf(key string) billingKeyBody {
+	mode := "TEST"
+	if strings.Contains(key, "live") {
+		mode = "LIVE"
+	}
+	return billingKeyBody{"ISSUED", key, []channelBody{{mode, "TOSSPAYMENTS", "mock"}}}
 }
 
 type channelBody struct {

@@ -49,6 +49,8 @@ func (a *api) Route(c *dialect.Call) dialect.Route {
 		route = a.payRoute(c, id)
 	case target.Is("POST /payments/*/cancel", &id):
 		route = a.cancelRoute(c, id)
+	case target.Is("GET /billing-keys/*", &id):
+		route.Run = func() dialect.Reply { return dialect.JSON(http.StatusOK, "", billingKeyOf(id)) }
 	case target.Is("GET /payments/*", &id):
 		route.Run = a.with(c, id, func(p *payment) dialect.Reply { return dialect.JSON(http.StatusOK, "", p.body()) })
 	case target.Is("GET /payments/*/transactions", &id):
