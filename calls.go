@@ -26,13 +26,13 @@ func (c *Client) send(ctx context.Context, supplied Intent, r *provider.Request)
 	intent := supplied
 	if r.Clean = supplied.IsZero(); r.Clean {
 		intent = NewIntent()
-	} else if err := checkKey(intent.key); err != nil {
+	} else if err := checkKey(intent.id.Key); err != nil {
 		return result{err: unsent(supplied, fmt.Errorf("Intent: %w", err))}
 	}
-	if intent.kind != "" && intent.kind != r.Kind {
-		return result{err: unsent(supplied, fmt.Errorf("%w: it was made to %s, not to %s", ErrKeyReused, intent.kind, r.Kind))}
+	if intent.id.Kind != "" && intent.id.Kind != r.Kind {
+		return result{err: unsent(supplied, fmt.Errorf("%w: it was made to %s, not to %s", ErrKeyReused, intent.id.Kind, r.Kind))}
 	}
-	r.Key, r.Created, r.Handle = intent.key, intent.CreatedAt(), intent.handle
+	r.Key, r.Created, r.Handle = intent.id.Key, intent.CreatedAt(), intent.id.Handle
 	return c.sendRequest(ctx, r)
 }
 
@@ -50,10 +50,10 @@ func (c *Client) follow(ctx context.Context, do act, operation string, kind prov
 	if intent.IsZero() {
 		return result{err: &Error{Err: errors.New("the intent is zero: pass the one that was sent, such as IntentOf(err)")}}
 	}
-	if known := intent.kind; known == provider.Capture || known != "" && (known == provider.Refund) != (kind == provider.Refund) {
+	if known := intent.id.Kind; known == provider.Capture || known != "" && (known == provider.Refund) != (kind == provider.Refund) {
 		return result{err: &Error{Intent: intent, Err: provider.WrongKind(known).Err}}
 	}
-	r := &provider.Request{Kind: cmp.Or(intent.kind, kind), Key: intent.key, Created: intent.CreatedAt(), Handle: intent.handle}
+	r := &provider.Request{Kind: cmp.Or(intent.id.Kind, kind), Key: intent.id.Key, Created: intent.CreatedAt(), Handle: intent.id.Handle}
 	ending := do(ctx, operation, r)
 	return conclude(r, &ending)
 }
@@ -71,9 +71,9 @@ func (c *Client) byID(ctx context.Context, do act, operation, id string) result 
 func conclude(r *provider.Request, end *provider.Ending) result {
 	res := result{Result: end.Result, left: end.Call.Left}
 	if !r.ByID() {
-		res.intent = Intent{key: r.Key, created: r.Created.UnixNano()}
+		res.intent = Intent{provider.Intent{Key: r.Key, Created: r.Created.UnixNano()}}
 		if end.Handle != "" {
-			res.intent.kind, res.intent.handle = cmp.Or(end.Kind, r.Kind), end.Handle
+			res.intent.id.Kind, res.intent.id.Handle = cmp.Or(end.Kind, r.Kind), end.Handle
 		}
 	}
 	if end.State == provider.Succeeded || end.State == provider.Held && r.Kind == provider.Hold && r.Whole() {
@@ -93,13 +93,18 @@ func conclude(r *provider.Request, end *provider.Ending) result {
 			e.Outcome = NotExecuted
 		}
 	case provider.Mismatch:
-		if e.Err = ErrKeyReused; end.Err != nil {
+		switch {
+		case r.Clean && !end.Call.Left && r.Kind != provider.Capture: // the payment method is another order's
+			e.Outcome = NotExecuted
+		case end.Err != nil:
 			e.Err = fmt.Errorf("%w: %w", ErrKeyReused, end.Err)
+		default:
+			e.Err = ErrKeyReused
 		}
 	case provider.Absent, provider.Ready:
 		e.Code = cmp.Or(e.Code, provider.CodeKeyUnknown)
 	default:
-		e.Err = cmp.Or(pending(&end.Result), end.Err)
+		e.Err = cmp.Or(end.Waits(), end.Err)
 	}
 	if e.Outcome == Unknown {
 		e.MayHaveExecuted = end.Call.Ran || end.Unchecked

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/payonce/payonce/internal/provider"
+	"github.com/payonce/payonce/internal/transport"
 )
 
 // Outcome says whether money moved.
@@ -42,16 +43,16 @@ func (o Outcome) String() string {
 var (
 	// ErrPending means that the payment exists and waits: for the buyer (see
 	// [ActionOf]), for a bank, or for the capture of a hold. Error.PaymentID names it.
-	ErrPending = errors.New("pending")
+	ErrPending = provider.ErrPending
 	// ErrKeyReused means that the server knows the key from a different request.
-	ErrKeyReused = errors.New("the idempotency key was already used for a different request")
+	ErrKeyReused = provider.ErrKeyReused
 	// ErrKeyExpired means that the intent was not sent, because the server may
 	// have forgotten its key and would then charge again.
 	ErrKeyExpired = provider.ErrKeyExpired
 	// ErrUntracked means that money may have moved under the context from [Track]
 	// without the intent's key, so sending again is not safe. The SDK went around
 	// the transport, or made a write that the intent was not bound to.
-	ErrUntracked = errors.New("the payment did not go through the transport as the one write of the tracked context")
+	ErrUntracked = transport.ErrUntracked
 )
 
 // Error is the result of every call that did not move money for certain.
@@ -100,7 +101,7 @@ func (e *Error) Error() string {
 		fmt.Fprintf(&b, ": %v", e.Err)
 	}
 	if !e.Intent.IsZero() {
-		fmt.Fprintf(&b, " (key %s, attempts %d)", e.Intent.key, e.Attempts)
+		fmt.Fprintf(&b, " (key %s, attempts %d)", e.Intent.Key(), e.Attempts)
 	}
 	return b.String()
 }
@@ -143,43 +144,10 @@ type Action struct {
 
 // ActionOf returns what the buyer must do, or nil if err does not wait for the buyer.
 func ActionOf(err error) *Action {
-	if p, ok := errors.AsType[*pendingError](err); ok && p.action != nil {
-		return new(Action(*p.action))
+	if action := provider.ActionOf(err); action != nil {
+		return new(Action(*action))
 	}
 	return nil
-}
-
-// pendingError is the cause of a pending result. It keeps the action out of the error's text and fields.
-type pendingError struct {
-	waitsFor string
-	action   *provider.Action
-}
-
-func (p *pendingError) Error() string { return "pending: it waits for " + p.waitsFor }
-
-func (p *pendingError) Unwrap() error { return ErrPending }
-
-// pending returns the cause for a result that waits for somebody, or else nil.
-func pending(res *provider.Result) error {
-	p := &pendingError{action: res.Action}
-	switch {
-	case res.State == provider.Held:
-		p.waitsFor = "the held money to be captured or voided"
-	case res.State == provider.Running:
-		p.waitsFor = "the provider or a bank"
-	case res.State == provider.Failed:
-		p.waitsFor = "another try by the buyer, or to be resolved"
-	case res.State == provider.Waiting && res.Action != nil && res.Action.Account != "":
-		p.waitsFor = "the buyer's deposit"
-	case res.State == provider.Waiting:
-		p.waitsFor = "the buyer to confirm it"
-	default:
-		return nil
-	}
-	if res.Err != nil {
-		return fmt.Errorf("%w: %w", p, res.Err)
-	}
-	return p
 }
 
 // unsent reports a call that failed before it sent anything. An intent that

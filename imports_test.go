@@ -23,6 +23,7 @@ func TestImportRules(t *testing.T) {
 	for pkg, banned := range map[string][]string{
 		".":                           {module + "/journal", module + "/mockserver", module + "/idempotency", "\ntesting\n"},
 		"./internal/engine":           {root, internal + "provider"},
+		"./internal/transport":        driver(""),
 		"./internal/provider":         driver(""),
 		"./internal/provider/wire":    driver("wire"),
 		"./internal/provider/stripe":  driver("stripe"),

@@ -1,18 +1,12 @@
 package payonce
 
 import (
-	"crypto/rand"
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"net/url"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
-	"github.com/google/uuid"
 	"github.com/payonce/payonce/internal/provider"
 )
 
@@ -30,21 +24,11 @@ const (
 // on a [Provider] hands back has the same key and time, and may also carry the
 // provider's id, as "v2.<Unix nanoseconds>.<kind>.<id>.<key>". Keep that one:
 // a lookup is quicker with it, and at some providers needs it.
-type Intent struct {
-	key     string
-	created int64 // wall clock, which unlike the monotonic one runs on through a suspend
-	// kind and handle are set together, once a driver has said how to find the intent again.
-	kind   provider.Kind
-	handle string
-}
+type Intent struct{ id provider.Intent }
 
 // NewIntent returns an intent with a fresh UUIDv4 key. Store it before the
 // first call, and every later call that carries it is safe.
-func NewIntent() Intent {
-	// uuid.New would read a source that any package can replace. crypto/rand never fails.
-	id := uuid.Must(uuid.NewRandomFromReader(rand.Reader))
-	return Intent{key: id.String(), created: time.Now().UnixNano()}
-}
+func NewIntent() Intent { return Intent{provider.NewIntent()} }
 
 // IntentFromKey makes an intent of a key that the caller already holds: 1 to
 // 255 visible ASCII characters, less any space around them. firstUsed must be no
@@ -58,7 +42,7 @@ func IntentFromKey(key string, firstUsed time.Time) (Intent, error) {
 	if firstUsed.Unix() < 0 || time.Until(firstUsed) > provider.ClockSkew {
 		return Intent{}, fmt.Errorf("payonce: firstUsed must be the past time at which the key was first sent, not %v", firstUsed)
 	}
-	return Intent{key: key, created: firstUsed.UnixNano()}, nil
+	return Intent{provider.Intent{Key: key, Created: firstUsed.UnixNano()}}, nil
 }
 
 func checkKey(key string) error {
@@ -78,31 +62,21 @@ func isVisibleASCII(s string) bool {
 }
 
 // Key returns the idempotency key, or "" for the zero Intent.
-func (i Intent) Key() string { return i.key }
+func (i Intent) Key() string { return i.id.Key }
 
 // CreatedAt returns when the intent was made, or the zero time for the zero Intent.
 func (i Intent) CreatedAt() time.Time {
 	if i.IsZero() {
 		return time.Time{}
 	}
-	return time.Unix(0, i.created)
+	return i.id.Time()
 }
 
 // IsZero reports whether i is the zero Intent.
-func (i Intent) IsZero() bool { return i.key == "" }
+func (i Intent) IsZero() bool { return i.id.Key == "" }
 
 // String returns the intent's text form, which is empty for the zero Intent.
-func (i Intent) String() string {
-	if i.IsZero() {
-		return ""
-	}
-	nanos := strconv.FormatInt(i.created, 10)
-	if i.handle == "" {
-		return "v1." + nanos + "." + i.key
-	}
-	handle := strings.ReplaceAll(url.QueryEscape(i.handle), ".", "%2E")
-	return "v2." + nanos + "." + string(i.kind) + "." + handle + "." + i.key
-}
+func (i Intent) String() string { return i.id.String() }
 
 // MarshalText returns the intent's text form.
 func (i Intent) MarshalText() ([]byte, error) { return []byte(i.String()), nil }
@@ -112,35 +86,12 @@ func (i *Intent) UnmarshalText(text []byte) error {
 	if len(text) > maxIntentText {
 		return fmt.Errorf("payonce: an intent has at most %d bytes, not %d", maxIntentText, len(text))
 	}
-	s := strings.TrimSpace(string(text))
-	if s == "" {
-		*i = Intent{}
-		return nil
+	id, err := provider.ParseIntent(strings.TrimSpace(string(text)))
+	if err != nil {
+		return fmt.Errorf("payonce: %w", err)
 	}
-	version, rest, _ := strings.Cut(s, ".")
-	nanos, key, _ := strings.Cut(rest, ".")
-	read := Intent{key: key}
-	var err error
-	read.created, err = strconv.ParseInt(nanos, 10, 64)
-	valid := err == nil && (version != "v2" || read.cutHandle())
-	if !valid || read.key == "" || strings.ContainsFunc(key, unicode.IsControl) {
-		return fmt.Errorf("payonce: %q is not an intent; for a bare key use IntentFromKey", s)
-	}
-	if version != "v1" && version != "v2" {
-		return fmt.Errorf(`payonce: the intent has format %q, and this release reads only "v1" and "v2"`, version)
-	}
-	*i = read
+	i.id = id
 	return nil
-}
-
-// cutHandle moves the kind and handle of format 2 out of i.key, and reports whether both are valid.
-func (i *Intent) cutHandle() bool {
-	kind, rest, _ := strings.Cut(i.key, ".")
-	escaped, key, _ := strings.Cut(rest, ".")
-	handle, _ := url.QueryUnescape(escaped)
-	i.kind, i.handle, i.key = provider.Kind(kind), handle, key
-	return handle != "" && len(handle) <= provider.MaxHandle &&
-		slices.Contains([]provider.Kind{provider.Pay, provider.Hold, provider.Capture, provider.Refund}, i.kind)
 }
 
 // Value stores the intent as text, and the zero Intent as NULL.

@@ -83,6 +83,8 @@ type RefundParams struct {
 	Reference string
 	// Intent is as in [PaymentParams].
 	Intent Intent
+	// Extra is as in [PaymentParams]. Toss needs refundReceiveAccount here to refund a deposit.
+	Extra map[string]any
 }
 
 // Normalize returns p as it would be sent, or an error that names a field that
@@ -108,10 +110,12 @@ func (p PaymentParams) Normalize() (PaymentParams, error) {
 // Normalize is [PaymentParams.Normalize] for a refund.
 func (p RefundParams) Normalize() (RefundParams, error) {
 	p.PaymentID = strings.TrimSpace(p.PaymentID)
-	err := cmp.Or(checkRequired("PaymentID", p.PaymentID), checkAmount("Amount", p.Amount), checkText("Reference", p.Reference))
+	extra, err := normalizeExtra(p.Extra)
+	err = cmp.Or(checkRequired("PaymentID", p.PaymentID), checkAmount("Amount", p.Amount), checkText("Reference", p.Reference), err)
 	if err != nil {
 		return RefundParams{}, fmt.Errorf("RefundParams.%w", err)
 	}
+	p.Extra = extra
 	return p, nil
 }
 

@@ -111,7 +111,7 @@ func (c *Client) CreateRefund(ctx context.Context, p RefundParams) (*Refund, err
 		return nil, unsent(p.Intent, err)
 	}
 	return c.send(ctx, p.Intent, &provider.Request{
-		Kind: provider.Refund, PaymentID: valid.PaymentID, Amount: valid.Amount, Reference: valid.Reference,
+		Kind: provider.Refund, PaymentID: valid.PaymentID, Amount: valid.Amount, Reference: valid.Reference, Extra: valid.Extra,
 	}).refund()
 }
 

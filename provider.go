@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -112,33 +111,17 @@ func (p Provider) check() error {
 		return errors.New("Provider.Deduplicates is required")
 	case p.Read == nil:
 		return errors.New("Provider.Read is required")
-	case p.checkKey(NewIntent().key) != nil:
+	case p.forTransport().CheckKey(NewIntent().Key()) != nil:
 		return errors.New("Provider.MinKeyLength and MaxKeyLength must allow the 36 characters of a UUID")
 	}
 	return nil
 }
 
-func (p Provider) checkKey(key string) error {
-	if len(key) < p.MinKeyLength {
-		return fmt.Errorf("the key has %d characters, and Provider.MinKeyLength is %d", len(key), p.MinKeyLength)
-	}
-	if p.MaxKeyLength > 0 && len(key) > p.MaxKeyLength {
-		return fmt.Errorf("the key has %d characters, and Provider.MaxKeyLength is %d", len(key), p.MaxKeyLength)
-	}
-	return nil
-}
-
-func (p Provider) headerValue(key string) string {
-	if p.QuoteKey {
-		return strconv.Quote(key) // for printable ASCII, the same as a structured field's string
-	}
-	return key
-}
-
-// keyOf undoes headerValue.
-func (p Provider) keyOf(value string) string {
-	if key, err := strconv.Unquote(value); p.QuoteKey && err == nil && value[0] == '"' && key != "" {
-		return key
-	}
-	return value
+// forTransport returns p's rules, with its fields as the user left them.
+func (p Provider) forTransport() *provider.Profile {
+	rules := *p.rules()
+	rules.KeyHeader, rules.QuoteKey, rules.MinKeyLength, rules.MaxKeyLength = p.KeyHeader, p.QuoteKey, p.MinKeyLength, p.MaxKeyLength
+	rules.KeyRetention, rules.Deduplicates = p.KeyRetention, p.Deduplicates
+	rules.Read = func(resp *http.Response, body []byte) engine.Meaning { return engine.Meaning(p.Read(resp, body)) }
+	return &rules
 }

@@ -29,7 +29,7 @@ func openShop(ctx context.Context, db *sql.DB, client *payonce.Client, url strin
 	if err != nil {
 		return nil, err
 	}
-	go func() { _ = j.Run(ctx) }() // settles whatever is open, until ctx ends
+	go j.Run(ctx) // settles whatever is open, until ctx ends
 	return &shop{db, j, url}, nil
 }
 

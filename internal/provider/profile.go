@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"path"
 	"regexp"
@@ -35,6 +36,17 @@ type Profile struct {
 	Describe func(body []byte) Result
 	// KeyTime, if set, returns when the provider's SDK made a key, or the zero time for a key that it did not make.
 	KeyTime func(key string) time.Time
+}
+
+// CheckKey returns why the provider would refuse a key.
+func (p *Profile) CheckKey(key string) error {
+	if len(key) < p.MinKeyLength {
+		return fmt.Errorf("the key has %d characters, and Provider.MinKeyLength is %d", len(key), p.MinKeyLength)
+	}
+	if p.MaxKeyLength > 0 && len(key) > p.MaxKeyLength {
+		return fmt.Errorf("the key has %d characters, and Provider.MaxKeyLength is %d", len(key), p.MaxKeyLength)
+	}
+	return nil
 }
 
 type mayHaveRunKey struct{}

@@ -70,6 +70,14 @@ func (r *Request) ByID() bool { return r.Key == "" }
 // Whole reports whether r has its params.
 func (r *Request) Whole() bool { return !r.ByID() && (r.Amount != 0 || r.PaymentID != "") }
 
+// Params names the public type that r's fields came from, for errors.
+func (r *Request) Params() string {
+	if r.Kind == Refund {
+		return "RefundParams"
+	}
+	return "PaymentParams"
+}
+
 // Differs reports whether rec is for another amount, currency or order than r.
 // What either does not know is not compared.
 func (r *Request) Differs(rec Record) bool {
@@ -88,7 +96,7 @@ func (r *Request) Refuse(name string, fields ...string) error {
 		}
 		if field == "Customer" && r.Customer != "" || field == "ReturnURL" && r.ReturnURL != "" ||
 			field == "OffSession" && r.OffSession || field == "Extra" && len(r.Extra) > 0 {
-			return fmt.Errorf("PaymentParams.%s cannot be sent to %s: %w", field, name, errors.ErrUnsupported)
+			return fmt.Errorf("%s.%s cannot be sent to %s: %w", r.Params(), field, name, errors.ErrUnsupported)
 		}
 	}
 	return nil
@@ -97,7 +105,7 @@ func (r *Request) Refuse(name string, fields ...string) error {
 // WithExtra returns the fields of a request's body together with r.Extra, merged
 // object by object. It fails if Extra would override one of fields, which it changes.
 func (r *Request) WithExtra(fields map[string]any) (map[string]any, error) {
-	return fields, merge(fields, r.Extra, "PaymentParams.Extra")
+	return fields, merge(fields, r.Extra, r.Params()+".Extra")
 }
 
 func merge(ours, extra map[string]any, path string) error {

@@ -35,11 +35,7 @@ func newDriver(api provider.API) (provider.Driver, error) {
 	if strings.HasPrefix(api.Key(), "pk_") {
 		return nil, errors.New("APIKey is Stripe's publishable key: use the secret key")
 	}
-	// Stripe's own libraries take the host alone, and its documentation shows it with the version.
-	base := *api.BaseURL
-	base.Path, base.RawPath = strings.TrimSuffix(base.Path, "/v1"), strings.TrimSuffix(base.RawPath, "/v1")
-	api.BaseURL = &base
-	return &driver{api, min(windowAfter, api.Retention-api.Retention/24)}, nil
+	return &driver{api.WithoutSuffix("/v1"), min(windowAfter, api.Retention-api.Retention/24)}, nil
 }
 
 func (d *driver) Send(c *engine.Call, r *provider.Request) provider.Result {

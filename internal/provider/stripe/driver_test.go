@@ -247,6 +247,21 @@ func TestParamsReachStripeAsText(t *testing.T) {
 	})
 }
 
+func TestARefundCarriesExtra(t *testing.T) {
+	onStripe(t, "", func(t *testing.T, s *providertest.Shop) {
+		p := payonce.RefundParams{PaymentID: s.Pay(false).ID, Amount: 1000, Extra: map[string]any{"charge": "ch_other"}}
+		_, err := s.Client().CreateRefund(t.Context(), p)
+		if s.Want(payonce.NotExecuted, err); !strings.Contains(err.Error(), `RefundParams.Extra["charge"]`) {
+			t.Errorf("%q does not name the field", err)
+		}
+		p.Extra = map[string]any{"reason": "duplicate"}
+		_, err = s.Client().CreateRefund(t.Context(), p)
+		if must(t, err); form(s, 3).Get("reason") != "duplicate" {
+			t.Errorf("sent %v", form(s, 3))
+		}
+	})
+}
+
 func TestARefundIsFollowedToItsEnd(t *testing.T) {
 	onStripe(t, "pending", func(t *testing.T, s *providertest.Shop) {
 		s.Card = "pm_card_pendingRefund"

@@ -1,6 +1,7 @@
 package stripe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -19,19 +20,49 @@ const (
 )
 
 var (
-	// ours are the fields that Extra must not hold, whether or not this payment sets them.
-	ours = []string{"amount", "currency", "payment_method", "payment_method_data", "confirm", "confirmation_method",
+	// paymentFields are those that a payment's Extra must not hold.
+	paymentFields = []string{"amount", "currency", "payment_method", "payment_method_data", "confirm", "confirmation_method",
 		"confirmation_token", "capture_method", "customer", "description", "metadata", "off_session", "return_url"}
 	// confirmOnly are the fields of Extra that Stripe takes only with the confirm.
 	confirmOnly = []string{"error_on_requires_action", "mandate", "mandate_data"}
 )
 
 func (*driver) Check(r *provider.Request) (string, error) {
-	if r.Kind == provider.Refund || r.Kind == provider.Capture {
-		return "", nil
+	var err error
+	switch r.Kind {
+	case provider.Pay, provider.Hold:
+		_, _, err = paymentForms(r)
+	case provider.Refund:
+		_, err = refundForm(r, r.Amount)
 	}
-	_, _, err := paymentForms(r)
 	return "", err
+}
+
+// refundForm returns the body of a refund of an amount in Stripe's units.
+func refundForm(r *provider.Request, amount int64) (url.Values, error) {
+	metadata := map[string]any{metaKey: r.Key}
+	setIf(metadata, metaReference, r.Reference)
+	fields, err := r.WithExtra(map[string]any{"payment_intent": r.PaymentID, "amount": amount, "metadata": metadata})
+	if err = cmp.Or(err, checkExtra(r, "charge", "currency", "metadata")); err != nil {
+		return nil, err
+	}
+	form := url.Values{}
+	for name, value := range fields {
+		if err := encode(form, name, name, value); err != nil {
+			return nil, fmt.Errorf("RefundParams.%w", err)
+		}
+	}
+	return form, nil
+}
+
+// checkExtra refuses the fields that are ours, whether or not this request sets them.
+func checkExtra(r *provider.Request, ours ...string) error {
+	for _, name := range ours {
+		if _, set := r.Extra[name]; set {
+			return fmt.Errorf("%s.Extra[%q] would override a field that payonce sets", r.Params(), name)
+		}
+	}
+	return nil
 }
 
 // paymentForms returns the bodies of the create and the confirm. Every release
@@ -65,7 +96,8 @@ func paymentForms(r *provider.Request) (create, confirm url.Values, err error) {
 	if r.ReturnURL == "" {
 		automatic["allow_redirects"] = "never"
 	}
-	if fields, err = r.WithExtra(fields); err != nil {
+	fields, err = r.WithExtra(fields)
+	if err = cmp.Or(checkExtra(r, paymentFields...), err); err != nil {
 		return nil, nil, err
 	}
 
@@ -76,7 +108,7 @@ func paymentForms(r *provider.Request) (create, confirm url.Values, err error) {
 			form = confirm
 		}
 		if err := encode(form, name, name, value); err != nil {
-			return nil, nil, err
+			return nil, nil, fmt.Errorf("PaymentParams.%w", err)
 		}
 	}
 	if r.OffSession {
@@ -109,11 +141,6 @@ func checkParams(r *provider.Request) error {
 			return fmt.Errorf("Metadata[%q] must have at most %d characters at Stripe", name, maxMetadataValue)
 		}
 	}
-	for _, name := range ours {
-		if _, set := r.Extra[name]; set {
-			return fmt.Errorf("Extra[%q] would override a field that payonce sets", name)
-		}
-	}
 	return nil
 }
 
@@ -126,7 +153,7 @@ func setIf(fields map[string]any, name, value string) {
 // encode adds a value to form in Stripe's notation, a[b][0]. path ends with name.
 func encode(form url.Values, path, name string, value any) error {
 	if name == "" || strings.ContainsAny(name, "[]") {
-		return fmt.Errorf("PaymentParams.Extra has the key %.40q: nest maps instead of writing brackets", name)
+		return fmt.Errorf("Extra has the key %.40q: nest maps instead of writing brackets", name)
 	}
 	switch value := value.(type) {
 	case map[string]any:

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/payonce/payonce/internal/engine"
@@ -43,10 +42,7 @@ func (d *driver) refund(c *engine.Call, r *provider.Request) provider.Result {
 		return explain(provider.Result{Err: errOutsideWindow}, d.blockRefund(c, r))
 	}
 
-	form := url.Values{"payment_intent": {r.PaymentID}, "amount": {strconv.FormatInt(amount, 10)}, "metadata[" + metaKey + "]": {r.Key}}
-	if r.Reference != "" {
-		form.Set("metadata["+metaReference+"]", r.Reference)
-	}
+	form, _ := refundForm(r, amount) // Check has passed
 	res, refused := d.sendRefund(c, r, form)
 	if refused && res.State == provider.Unsure {
 		// The key is taken, and only a replay shows that it is by this refusal.

@@ -1,6 +1,4 @@
-// Package writes takes apart the requests that an SDK hands to the transport,
-// and remembers those that ended in doubt.
-package writes
+package transport
 
 import (
 	"bytes"
@@ -15,11 +13,11 @@ import (
 	"github.com/payonce/payonce/internal/provider"
 )
 
-// MaxBody bounds a request's body, which is held in memory to be resent.
-const MaxBody = 32 << 20
+// maxBody bounds a request's body, which is held in memory to be resent.
+const maxBody = 32 << 20
 
-// Write is a request that the provider deduplicates, as the caller made it.
-type Write struct {
+// write is a request that the provider deduplicates, as the caller made it.
+type write struct {
 	// Request has no Body, and its GetBody gives Body.
 	Request *http.Request
 	Body    []byte
@@ -27,21 +25,21 @@ type Write struct {
 	Key string
 }
 
-// Digest identifies a write.
-type Digest [sha256.Size]byte
+// digest identifies a write.
+type digest [sha256.Size]byte
 
-// Content returns what w asks for.
-func (w *Write) Content() Digest { return w.digest("body", w.Body) }
+// content returns what w asks for.
+func (w *write) content() digest { return w.hash("body", w.Body) }
 
 // identity is the same for a write and its repeats: by its key if it has one, and else by its content.
-func (w *Write) identity() Digest {
+func (w *write) identity() digest {
 	if w.Key != "" {
-		return w.digest("key", []byte(w.Key))
+		return w.hash("key", []byte(w.Key))
 	}
-	return w.Content()
+	return w.content()
 }
 
-func (w *Write) digest(by string, content []byte) (sum Digest) {
+func (w *write) hash(by string, content []byte) (sum digest) {
 	h := sha256.New()
 	fmt.Fprintf(h, "%s %q %s:", w.Request.Method, w.Request.URL, by)
 	h.Write(content)
@@ -49,29 +47,29 @@ func (w *Write) digest(by string, content []byte) (sum Digest) {
 	return sum
 }
 
-// TakeBody reads and closes req's body, and sets GetBody to give it again. The result is never nil.
-func TakeBody(req *http.Request) ([]byte, error) {
+// takeBody reads and closes req's body, and sets GetBody to give it again. The result is never nil.
+func takeBody(req *http.Request) ([]byte, error) {
 	source := cmp.Or[io.ReadCloser](req.Body, http.NoBody)
 	defer source.Close()
 	var body []byte
 	var err error
-	if req.ContentLength <= MaxBody {
-		body, err = engine.ReadUpTo(source, req.ContentLength, MaxBody)
+	if req.ContentLength <= maxBody {
+		body, err = engine.ReadUpTo(source, req.ContentLength, maxBody)
 	}
 	req.Body, req.GetBody = nil, func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 	switch size := int64(len(body)); {
 	case err != nil:
 		return []byte{}, fmt.Errorf("reading the request's body: %w", err)
-	case max(size, req.ContentLength) > MaxBody:
-		return []byte{}, fmt.Errorf("the request's body is over the limit of %d MiB", MaxBody>>20)
+	case max(size, req.ContentLength) > maxBody:
+		return []byte{}, fmt.Errorf("the request's body is over the limit of %d MiB", maxBody>>20)
 	case req.ContentLength > 0 && size != req.ContentLength:
 		return []byte{}, fmt.Errorf("the request's body has %d bytes, and its ContentLength is %d", size, req.ContentLength)
 	}
 	return body, nil
 }
 
-// TakeHeader removes a header however its name is spelled, and returns its value.
-func TakeHeader(h http.Header, name string) (value string) {
+// takeHeader removes a header however its name is spelled, and returns its value.
+func takeHeader(h http.Header, name string) (value string) {
 	for spelling, values := range h {
 		if strings.EqualFold(spelling, name) {
 			if len(values) > 0 {
@@ -83,17 +81,17 @@ func TakeHeader(h http.Header, name string) (value string) {
 	return value
 }
 
-// Credentials returns the secrets in req's Authorization header.
-func Credentials(req *http.Request) []string {
+// credentials returns the secrets in req's Authorization header.
+func credentials(req *http.Request) []string {
 	header := req.Header.Get("Authorization")
 	user, password, _ := req.BasicAuth()
 	return []string{header[strings.LastIndex(header, " ")+1:], user, password}
 }
 
-// ReadProblem sets the most exact code in a failed reply, and the text of a
+// readProblem sets the most exact code in a failed reply, and the text of a
 // proxy's error. A provider's own message is left out: it may quote a payment
 // method, which the transport cannot recognise.
-func ReadProblem(r *engine.Reply) {
+func readProblem(r *engine.Reply) {
 	if r.OK() {
 		return
 	}
