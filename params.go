@@ -205,16 +205,16 @@ func normalizeExtra(extra map[string]any) (map[string]any, error) {
 	}
 	encoded, err := json.Marshal(extra)
 	if err != nil {
-		return nil, fmt.Errorf("Extra must be fit for JSON: %w", err) //nolint:staticcheck // it names a field
+		return nil, fmt.Errorf("Extra must be fit for JSON: %w", err)
 	}
 	if len(encoded) > maxExtraBytes {
-		return nil, fmt.Errorf("Extra must have at most %d KiB as JSON", maxExtraBytes>>10) //nolint:staticcheck // it names a field
+		return nil, fmt.Errorf("Extra must have at most %d KiB as JSON", maxExtraBytes>>10)
 	}
 	var normal map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(encoded))
 	decoder.UseNumber()
 	if decoder.Decode(&normal) != nil || depth(normal) > maxExtraDepth {
-		return nil, fmt.Errorf("Extra must nest at most %d levels deep", maxExtraDepth) //nolint:staticcheck // it names a field
+		return nil, fmt.Errorf("Extra must nest at most %d levels deep", maxExtraDepth)
 	}
 	return normal, nil
 }

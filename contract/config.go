@@ -92,11 +92,11 @@ func (cfg Config) validate() error {
 	case cfg.PaymentMethod == "":
 		return errors.New("PaymentMethod is required, since the check makes payments")
 	case cfg.Amount < 1 || cfg.Amount > maxAmount:
-		return fmt.Errorf("Amount must be from 1 to %d minor units, not %d", int64(maxAmount), cfg.Amount) //nolint:staticcheck // Starts with a field's name.
+		return fmt.Errorf("Amount must be from 1 to %d minor units, not %d", int64(maxAmount), cfg.Amount)
 	case len(cfg.Currency) != 3 || strings.ContainsFunc(cfg.Currency, func(r rune) bool { return r < 'A' || r > 'Z' }):
-		return fmt.Errorf("Currency must be three letters, such as KRW, not %q", cfg.Currency) //nolint:staticcheck // Starts with a field's name.
+		return fmt.Errorf("Currency must be three letters, such as KRW, not %q", cfg.Currency)
 	case cfg.Timeout < 0:
-		return fmt.Errorf("Timeout must be positive, not %v", cfg.Timeout) //nolint:staticcheck // Starts with a field's name.
+		return fmt.Errorf("Timeout must be positive, not %v", cfg.Timeout)
 	}
 	return nil
 }

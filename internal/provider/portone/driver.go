@@ -38,7 +38,7 @@ func (*driver) Check(r *provider.Request) (string, error) {
 		return "", fmt.Errorf("there are no holds on PortOne's billing keys: %w", errors.ErrUnsupported)
 	}
 	if _, set := r.Extra["storeId"]; set {
-		return "", errors.New(`Extra["storeId"] would put the payment where a lookup cannot find it: use that store's API secret`) //nolint:staticcheck // it names a field
+		return "", errors.New(`Extra["storeId"] would put the payment where a lookup cannot find it: use that store's API secret`)
 	}
 	if r.Kind == provider.Refund {
 		return "", provider.CheckID("RefundParams.PaymentID", r.PaymentID, "a paymentId", maxPaymentID)

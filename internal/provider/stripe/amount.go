@@ -24,9 +24,9 @@ func toStripe(amount int64, currency string) (int64, error) {
 	converted, exact := provider.Rescale(amount, provider.Decimals(currency), decimals(currency))
 	switch {
 	case !exact:
-		return 0, fmt.Errorf("Amount must be a multiple of 100, since Stripe takes only whole %s, not %d minor units", currency, amount) //nolint:staticcheck // it names a field
+		return 0, fmt.Errorf("Amount must be a multiple of 100, since Stripe takes only whole %s, not %d minor units", currency, amount)
 	case converted > maxAmount:
-		return 0, fmt.Errorf("Amount is more than Stripe takes: %d minor units of %s", amount, currency) //nolint:staticcheck // it names a field
+		return 0, fmt.Errorf("Amount is more than Stripe takes: %d minor units of %s", amount, currency)
 	}
 	return converted, nil
 }

@@ -27,7 +27,7 @@ func (d *driver) capture(c *engine.Call, r *provider.Request) provider.Result {
 	if r.Amount != 0 {
 		amount, err := toStripe(r.Amount, held.Currency)
 		if err == nil && r.Amount > held.Amount {
-			err = fmt.Errorf("Amount is %d, and only %d is held", r.Amount, held.Amount) //nolint:staticcheck // it names a field
+			err = fmt.Errorf("Amount is %d, and only %d is held", r.Amount, held.Amount)
 		}
 		if err != nil {
 			return provider.Result{State: provider.Dead, Err: fmt.Errorf("CaptureParams.%w", err)}

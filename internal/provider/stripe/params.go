@@ -123,7 +123,6 @@ func paymentForms(r *provider.Request) (create, confirm url.Values, err error) {
 	return create, confirm, nil
 }
 
-//nolint:staticcheck // the errors start with the name of a field
 func checkParams(r *provider.Request) error {
 	if utf8.RuneCountInString(r.Description) > maxDescription {
 		return fmt.Errorf("Description must have at most %d characters at Stripe", maxDescription)
