@@ -20,7 +20,7 @@ const (
 	bodyTimeout = 5 * time.Second
 )
 
-// A badBody is why a request's body was refused.
+// A badBody is why a request's body, or its [FaultHeader], was refused.
 type badBody struct {
 	status        int
 	code, message string
@@ -29,6 +29,10 @@ type badBody struct {
 // admit reads a request, picks its fault and logs it.
 func (s *Server) admit(rw http.ResponseWriter, r *http.Request) *call {
 	body, bad := readBody(rw, r)
+	named, err := Fault(r.Header.Get(FaultHeader)).parse()
+	if err != nil && bad == nil {
+		bad = &badBody{http.StatusBadRequest, dialect.InvalidRequest, err.Error()}
+	}
 	w := s.current()
 	c := &call{world: w, request: r, started: func() {}}
 	c.Call = dialect.Call{Method: r.Method, URL: r.URL, Header: r.Header, Body: body}
@@ -48,6 +52,8 @@ func (s *Server) admit(rw http.ResponseWriter, r *http.Request) *call {
 	switch {
 	case bad != nil: // a fault would hide why it is refused
 		c.badBody = bad
+	case r.Header.Get(FaultHeader) != "":
+		c.fault = named
 	case s.nextFault != nil:
 		w.unlock()
 		c.fault = s.nextFault(c) // as it is sent, so that the next dial meets the next fault

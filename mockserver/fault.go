@@ -102,6 +102,11 @@ func (f Fault) aimed(at aim) Fault {
 	return f + aimSuffixes[at]
 }
 
+// FaultHeader is the header in which a request can name its own fault, as in
+// "Mock-Fault: drop-after". That request takes no other, so a test with many
+// calls at once can choose which one fails.
+const FaultHeader = "Mock-Fault"
+
 // Faults returns every fault but [None] and those of [Resent], without durations.
 func Faults() []Fault {
 	return []Fault{

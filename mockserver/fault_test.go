@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -268,4 +269,28 @@ func FuzzFaultText(f *testing.F) {
 			t.Errorf("%q read as %q, then as %q (error %v)", text, first, second, err)
 		}
 	})
+}
+
+func TestARequestNamesItsOwnFault(t *testing.T) {
+	srv := mockserver.Start(t)
+	srv.Script(mockserver.Unavailable)
+	for i, c := range []struct {
+		fault           string
+		status, charges int
+	}{{" 500-After ", 500, 1}, {"none", 200, 2}, {"drop-sideways", 400, 2}, {"", 503, 2}} {
+		key := strings.Repeat("k", i+1)
+		req, err := http.NewRequest(http.MethodPost, srv.URL+"/payments", strings.NewReader(paymentBody(500, "pm_card", key)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		req.Header = http.Header{"Authorization": {"Bearer sk_test"}, "Idempotency-Key": {key}, mockserver.FaultHeader: {c.fault}}
+		resp, err := srv.Client().Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		resp.Body.Close()
+		if charges := len(srv.Charges()); resp.StatusCode != c.status || charges != c.charges {
+			t.Errorf("fault %q: status %d and %d charges, want %d and %d", c.fault, resp.StatusCode, charges, c.status, c.charges)
+		}
+	}
 }
