@@ -114,7 +114,7 @@ func newClient(cfg Config) (*Client, error) {
 		e.Base = engine.NewPool(e.Policy.AttemptTimeout)
 	}
 
-	c := &Client{core: provider.Client{Engine: e, API: api}, name: cmp.Or(profile.Name, wire.Name)}
+	c := &Client{core: provider.Client{Engine: e, API: api, Askable: profile.New != nil}, name: cmp.Or(profile.Name, wire.Name)}
 	if profile.New == nil {
 		c.core.Driver = wire.New(api, cfg.Declined)
 		return c, nil

@@ -12,6 +12,10 @@ type Client struct {
 	Engine *engine.Engine
 	Driver Driver
 	API    API
+	// Askable says that the server can always be asked about a request, and that
+	// the driver moves no money until the API key has worked. A refusal that
+	// cannot be checked then stays in doubt.
+	Askable bool
 }
 
 // Ending is how a call ended. Its text holds no secret.
@@ -47,6 +51,8 @@ func (cl *Client) Send(ctx context.Context, r *Request) Ending {
 		case found.State.telling():
 			c.Ran = true
 			return end(c, &check, found)
+		case found.State == Unsure && cl.Askable:
+			c.Ran, c.Doubt = true, true
 		}
 	}
 	if !c.Doubt {

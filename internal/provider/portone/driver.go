@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
@@ -23,6 +24,9 @@ const maxPaymentID, maxReason = 255, 200
 type driver struct {
 	api     provider.API
 	refunds provider.Refunder[payment]
+	// accepted says that the API key has worked. Until then a read goes first,
+	// since a 401 to the charge itself could be a proxy's, after delivering it.
+	accepted atomic.Bool
 }
 
 func newDriver(api provider.API) (provider.Driver, error) {
@@ -118,10 +122,11 @@ func (*driver) Account(*engine.Call) (string, error) { return "", nil }
 
 func (d *driver) pay(c *engine.Call, r *provider.Request) provider.Result {
 	read := func() provider.Step { return d.find(r, provider.Mismatch) }
-	if !r.Fresh() {
+	if !r.Fresh() || !d.accepted.Load() {
 		if before := provider.Do(c, read()); before.State != provider.Absent {
 			return before
 		}
+		d.accepted.Store(true)
 	}
 	id := paymentID(r)
 	fields, _ := paymentFields(r) // Check has passed

@@ -23,9 +23,28 @@ func Run(t *testing.T, target Target) {
 	if target.Waits != "" {
 		t.Run("a pending payment ends when it is paid", func(t *testing.T) { with(t, waits) })
 	}
+	if target.Dialect != nil {
+		t.Run("a refusal that cannot be checked is in doubt", func(t *testing.T) { with(t, doubtsAnUncheckedRefusal) })
+	}
 	for _, crash := range crashes(target) {
 		t.Run("after a crash/"+crash.String(), func(t *testing.T) { with(t, crash.check) })
 	}
+}
+
+// doubtsAnUncheckedRefusal has a proxy deliver a payment and report a 401, as it does for all that follows.
+func doubtsAnUncheckedRefusal(s *Shop) {
+	p := s.Order(s.Card, false)
+	p.Intent = payonce.Intent{}
+	_, err := s.clientOver(roundTripper(func(req *http.Request) (*http.Response, error) {
+		resp, err := s.Transport.RoundTrip(req)
+		if err != nil || len(s.Mock.Charges()) == 0 {
+			return resp, err
+		}
+		resp.Body.Close()
+		return &http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header{}, Body: http.NoBody}, nil
+	})).CreatePayment(s.T.Context(), p)
+	s.Want(payonce.Unknown, err)
+	s.WantMoved(amount, 0)
 }
 
 func waits(s *Shop) {

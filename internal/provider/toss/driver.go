@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/payonce/payonce/internal/engine"
@@ -17,6 +18,9 @@ import (
 type driver struct {
 	api     provider.API
 	refunds provider.Refunder[payment]
+	// accepted says that the API key has worked. Until then a read goes first,
+	// since a 401 to the charge itself could be a proxy's, after delivering it.
+	accepted atomic.Bool
 }
 
 func newDriver(api provider.API) (provider.Driver, error) {
@@ -100,11 +104,12 @@ func (d *driver) confirm(c *engine.Call, r *provider.Request) provider.Result {
 // bill charges a billing key. Toss approves an orderId once, whatever the key.
 func (d *driver) bill(c *engine.Call, r *provider.Request) provider.Result {
 	read := func() provider.Step { return d.find(r, provider.ParseHandle(r.Handle).ID) }
-	if !r.Fresh() {
+	if !r.Fresh() || !d.accepted.Load() {
 		before := provider.Do(c, read())
 		if before.State != provider.Absent {
 			return before
 		}
+		d.accepted.Store(true)
 		// A failure of the order may be this intent's, and without its key a resend would be a second try.
 		if err := d.api.Expired(r)(); err != nil && before.StatusCode == http.StatusOK {
 			return provider.Result{Err: err}
