@@ -200,6 +200,9 @@ func (a *attempt) successor() attempt {
 
 // record applies a finding to a, which is one of h.
 func (h history) record(a *attempt, f finding) error {
+	if a.state.failed() && h.belongsToLater(a, f) {
+		return nil
+	}
 	to := h.next(a, f.State)
 	if f.untracked && a.state.open() {
 		to = untracked
@@ -239,6 +242,17 @@ func (h history) record(a *attempt, f finding) error {
 		h.enter(a, to)
 	}
 	return nil
+}
+
+// belongsToLater reports whether what a read of a found is the work of a later
+// attempt, which records it. Attempts can share a payment: two captures of one
+// hold, two tries of one PayPal order, and all of an order's at PortOne.
+func (h history) belongsToLater(a *attempt, f finding) bool {
+	return h[a.number:].last(func(later *attempt) bool {
+		shared := f.Shared && later.provider == a.provider && later.terms == a.terms ||
+			(a.ChoseID || a.kind == provider.Capture) && later.fingerprint == a.fingerprint
+		return shared && (later.state.open() || later.state.hasValue())
+	}) != nil
 }
 
 // noteIDs copies what can be searched for from a payment or a refund.

@@ -104,6 +104,9 @@ type Result struct {
 	Retriable bool
 	// Brief goes with Running, when the provider should be done within moments. A read then waits.
 	Brief bool
+	// Shared says that the payment was found under an id that all the attempts of
+	// an order have, and may be another one's.
+	Shared bool
 	// ServerFailed says that a request that moves money got a 500, after which
 	// a provider may complete or undo it later.
 	ServerFailed bool

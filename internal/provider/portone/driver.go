@@ -163,6 +163,8 @@ func (d *driver) find(r *provider.Request, ifTaken provider.State) provider.Step
 			return mismatch
 		case res.State == provider.Declined:
 			res.Handle = p.ID + " " + p.TransactionID
+		default:
+			res.Shared = !own
 		}
 		return res
 	})
