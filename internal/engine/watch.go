@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -12,6 +13,8 @@ const (
 	longestGap = time.Second
 	// timeToResend must be left for an attempt to be cut short.
 	timeToResend = 2 * time.Second
+	// quickCuts is how many attempts of a Quick step may be cut short.
+	quickCuts = 3
 )
 
 var (
@@ -27,9 +30,12 @@ type watcher[T any] struct {
 	lookup   func() Step[T] // nil for a step that is only Quick
 	subject  Subject
 	doubt    bool
+	resend   bool
 	mayCut   bool
 	patience time.Duration
+	latency  *pace.Latency
 	budget   *pace.Budget
+	started  time.Time
 	lastSend time.Time
 	deadline time.Time
 
@@ -43,13 +49,19 @@ type watcher[T any] struct {
 // watch starts to watch x. If nothing could be done about silence it returns nil, which can be stopped too.
 func (l *loop[T]) watch(x *exchange) *watcher[T] {
 	c := l.call
-	if l.step.Lookup == nil && (!l.step.Quick || !l.mayCutShort()) {
-		return nil
+	latency := l.endpoint.latency(l.step.Quick)
+	patience, mayCut := latency.Patience(), l.mayCutShort()
+	if l.step.Lookup == nil {
+		if !l.step.Quick || l.attempts > quickCuts || l.attempts == c.engine.Policy.MaxAttempts {
+			return nil
+		}
+		// Each attempt gets four times as long as the last, in case the server is merely slow.
+		patience, mayCut = patience<<(2*(l.attempts-1)), true
 	}
 	w := &watcher[T]{
-		attempt: x, lookup: l.step.Lookup, subject: c.subject, doubt: c.Doubt, mayCut: l.mayCutShort(),
-		patience: l.endpoint.latency(l.step.Quick).Patience(), budget: &l.endpoint.budget,
-		lastSend: c.lastSend, deadline: c.deadline, done: make(chan struct{}),
+		attempt: x, lookup: l.step.Lookup, subject: c.subject, doubt: c.Doubt, resend: l.attempts > 1, mayCut: mayCut,
+		patience: patience, latency: latency, budget: &l.endpoint.budget,
+		started: time.Now(), lastSend: c.lastSend, deadline: c.deadline, done: make(chan struct{}),
 	}
 	w.timer = time.AfterFunc(min(w.patience, time.Until(c.lastSend)), func() {
 		defer close(w.done)
@@ -61,7 +73,16 @@ func (l *loop[T]) watch(x *exchange) *watcher[T] {
 
 // stop returns the answer that ended the attempt, if any. The exchange must have ended.
 func (w *watcher[T]) stop() *Answer[T] {
-	if w == nil || w.timer.Stop() {
+	if w == nil {
+		return nil
+	}
+	// A resend may be answered from the server's store, so only a slow one shows
+	// the latency. Without it, every first attempt to a slow server might be cut short.
+	endedByItself := errors.Is(context.Cause(w.attempt.ctx), context.Canceled)
+	if took := time.Since(w.started); w.resend && endedByItself && took > w.latency.Patience() {
+		w.latency.Add(took)
+	}
+	if w.timer.Stop() {
 		return nil
 	}
 	if <-w.done; w.panicked != nil {

@@ -20,6 +20,8 @@ const (
 	firstProbeGap, longestProbeGap = 25 * time.Millisecond, 250 * time.Millisecond
 	// releaseGap is how often the calls in flight grow by one after an outage.
 	releaseGap = 5 * time.Millisecond
+	// swampedAfter is how late a reply must be to show that an outage's backlog is piling up in the server.
+	swampedAfter = time.Second
 )
 
 var (
@@ -59,7 +61,8 @@ type Request struct {
 // In an outage it is closed, and lets one request through now and then as a
 // probe. The first healthy reply opens it. Each healthy reply then releases one
 // request, so that the server sets the pace, and the clock releases a few more,
-// so that the pace rises.
+// so that the pace rises. If replies then come late, the server is swamped: the
+// pace stops rising and new calls join the queue, where no attempt can time out.
 //
 // Under a rate limit it spaces requests out, at a rate learnt from the 429s.
 type Gate struct {
@@ -71,6 +74,9 @@ type Gate struct {
 	failures int           // calls whose first attempt failed since the last healthy reply
 	next     time.Time     // when the next probe, or the next of an outage's backlog, is due
 	probeGap time.Duration // between that probe and the one after
+	backlog  bool          // an outage has left requests in the queue
+	swamped  bool          // and the latest healthy reply was late
+	usual    Latency       // of healthy replies at other times
 
 	limit limit
 }
@@ -85,7 +91,7 @@ func (g *Gate) closed() bool { return g.failures >= outageAfter }
 // Wait returns nil when r may be sent, or why it could not be by the time given.
 func (g *Gate) Wait(ctx context.Context, r *Request, until time.Time) error {
 	g.mu.Lock()
-	if now := time.Now(); !g.closed() && !g.limit.holds(now, r.Bulk) {
+	if now := time.Now(); !g.closed() && !g.swamped && !g.limit.holds(now, r) {
 		g.pass(r, now)
 		g.mu.Unlock()
 		return nil
@@ -115,7 +121,7 @@ func (g *Gate) Wait(ctx context.Context, r *Request, until time.Time) error {
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case g.closed():
+	case g.closed(), !g.limit.holds(time.Now(), r):
 		return errOutage
 	}
 	return errLimited
@@ -134,14 +140,21 @@ func (g *Gate) Observe(r *Request, reply Reply) {
 	}
 	if reply == Healthy {
 		g.failures = 0
-		if queue := g.firstQueue(); queue.Len() > 0 && !g.limit.holds(now, queue == &g.bulk) {
-			g.admit(queue, queue.Front(), now)
+		if took := now.Sub(r.sent); g.backlog {
+			g.swamped = took > g.usual.Patience()+swampedAfter
+		} else {
+			g.usual.Add(took)
+		}
+		if queue := g.firstQueue(); queue.Len() > 0 {
+			if place, limited := g.nextIn(queue, now); !limited {
+				g.admit(queue, place, now)
+			}
 		}
 	} else if r.attempts == 1 && !wasClosed {
 		g.failures++
 	}
 	if g.closed() != wasClosed {
-		g.next, g.probeGap = now, firstProbeGap
+		g.next, g.probeGap, g.backlog = now, firstProbeGap, true
 		g.release()
 	}
 }
@@ -151,6 +164,16 @@ func (g *Gate) firstQueue() *list.List {
 		return &g.urgent
 	}
 	return &g.bulk
+}
+
+// nextIn returns the request that goes next, and whether the limit holds it.
+func (g *Gate) nextIn(queue *list.List, now time.Time) (place *list.Element, limited bool) {
+	for _, place := range []*list.Element{queue.Front(), queue.Back()} {
+		if !g.limit.holds(now, place.Value.(*waiter).Request) {
+			return place, false
+		}
+	}
+	return queue.Front(), true
 }
 
 func (g *Gate) pass(r *Request, now time.Time) {
@@ -172,10 +195,10 @@ func (g *Gate) release() {
 	}
 	now := time.Now()
 	for queue := g.firstQueue(); queue.Len() > 0; queue = g.firstQueue() {
-		bulk := queue == &g.bulk
-		limited, due := !g.closed() && g.limit.holds(now, bulk), g.next
-		if limited {
-			due = g.limit.due(bulk)
+		place, limited := g.nextIn(queue, now)
+		due := g.next
+		if limited && !g.closed() {
+			due = g.limit.due(queue == &g.bulk)
 		}
 		switch {
 		case now.Before(due):
@@ -189,9 +212,13 @@ func (g *Gate) release() {
 			// The newest call probes: if only some requests fail, it is the likeliest to be healthy.
 			g.admit(queue, queue.Back(), now)
 			g.next, g.probeGap = now.Add(g.probeGap), min(2*g.probeGap, longestProbeGap)
+		case g.swamped:
+			g.admit(queue, place, now)
+			g.next = now.Add(longestProbeGap)
 		default:
-			g.admit(queue, queue.Front(), now)
+			g.admit(queue, place, now)
 			g.next = now.Add(releaseGap)
 		}
 	}
+	g.backlog, g.swamped = g.closed(), false
 }

@@ -8,6 +8,7 @@ const slotWidth = 20 * time.Millisecond
 type counts struct {
 	accepted, throttled int
 	calls               int // throttled for the first time
+	recovered           int // accepted after being throttled
 	paced               int // requests sent at a learnt rate, less those throttled
 }
 
@@ -44,6 +45,7 @@ func (h *history) lastSecond(now time.Time) (sum counts) {
 			sum.accepted += slot.accepted
 			sum.throttled += slot.throttled
 			sum.calls += slot.calls
+			sum.recovered += slot.recovered
 			sum.paced += slot.paced
 		}
 	}

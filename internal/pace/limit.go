@@ -7,6 +7,9 @@ const (
 	// Pacing starts once this many different calls, and this share, got a 429.
 	// Fewer are taken for strays, such as a lock on one object.
 	startCalls, startShare = 12, 0.2
+	// A few workers never make that many calls. Their repeated 429s count too, if
+	// this many calls got through after one, as they do under a limit and not under a lock.
+	startRecovered = 3
 	// The rate is lowered once this many requests, and this share, got a 429.
 	lowerCount, lowerShare = 4, 0.1
 
@@ -35,11 +38,14 @@ type limit struct {
 	// searching is set from the first guess until a request sent at that rate is
 	// throttled. The guess is too low if the server allows only short bursts.
 	searching bool
+	// proved is set once a throttled call gets through. Until then only such
+	// calls are paced, since their 429s may all come from a lock on one object.
+	proved bool
 }
 
-// holds reports whether a request must wait for its turn.
-func (l *limit) holds(now time.Time, bulk bool) bool {
-	return l.all.active(now) || bulk && l.bulk.active(now)
+// holds reports whether r must wait for its turn.
+func (l *limit) holds(now time.Time, r *Request) bool {
+	return (l.proved || r.throttled) && (l.all.active(now) || r.Bulk && l.bulk.active(now))
 }
 
 // due returns when the next turn comes.
@@ -52,16 +58,20 @@ func (l *limit) due(bulk bool) time.Time {
 
 // send counts a request against both rates.
 func (l *limit) send(now time.Time, r *Request) {
-	if r.paced = l.all.active(now); r.paced {
+	if r.paced = (l.proved || r.throttled) && l.all.active(now); r.paced {
 		l.history.current(now).paced++
+		l.all.take(now)
 	}
-	l.all.take(now)
 	l.bulk.take(now)
 }
 
 // accepted notes a reply other than 429. queued is whether other requests are waiting.
 func (l *limit) accepted(now time.Time, r *Request, queued bool) {
-	l.history.current(now).accepted++
+	counts := l.history.current(now)
+	if counts.accepted++; r.throttled {
+		counts.recovered++
+		l.proved = true
+	}
 	switch {
 	case !l.all.active(now):
 	case !r.paced: // a charge is slower than a 429, so the first guess missed it
@@ -88,16 +98,17 @@ func (l *limit) throttled(now time.Time, r *Request) {
 
 	switch {
 	case !l.all.active(now):
-		if reaches(second.calls, startCalls, startShare) {
+		if reaches(second.calls, startCalls, startShare) ||
+			second.recovered >= startRecovered && reaches(second.throttled, startCalls, startShare) {
 			l.all.set(now, accepted, doubleAfter)
-			l.all.next, l.searching = now.Add(l.all.gap(now)), true
+			l.all.next, l.searching, l.proved = now.Add(l.all.gap(now)), true, second.recovered >= startRecovered
 		}
 	case r.probe || !r.paced: // it was not sent at the rate, so it says nothing about it
 		return
 	case l.searching:
 		l.lower(now, max(accepted, l.all.rate(now)/2))
 		l.searching = false
-	case reaches(second.throttled, lowerCount, lowerShare):
+	case second.recovered > 0 && reaches(second.throttled, lowerCount, lowerShare):
 		l.lower(now, accepted)
 	}
 	if l.bulk.active(now) && !r.sent.Before(l.bulk.since) {

@@ -2,9 +2,11 @@ package pace_test
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,10 +15,10 @@ import (
 )
 
 // taking returns a server whose writes take as long as latency says, and whose reads take 5 ms.
-func taking(t *testing.T, latency func() time.Duration) *world {
+func (way way) taking(t *testing.T, latency func() time.Duration) *world {
 	var mu sync.Mutex
-	return newWorld(t, func(req *http.Request) bool {
-		took := 5 * time.Millisecond
+	return way.world(t, func(req *http.Request) bool {
+		took := 5 * ms
 		if req.Method != http.MethodGet {
 			mu.Lock()
 			took = latency()
@@ -27,85 +29,147 @@ func taking(t *testing.T, latency func() time.Duration) *world {
 	})
 }
 
+func always(d time.Duration) func() time.Duration { return func() time.Duration { return d } }
+
 func TestAStallIsSettledOnceTheReplyIsLate(t *testing.T) {
+	type script = []mockserver.Fault
+	const none, before, after = mockserver.None, mockserver.StallBefore, mockserver.StallAfter
 	for _, c := range []struct {
-		fault         mockserver.Fault
+		way           way
+		faults        script
 		latency, want time.Duration
 	}{
-		{mockserver.StallAfter, 5 * time.Millisecond, 110 * time.Millisecond},
-		{mockserver.StallAfter, 400 * time.Millisecond, 700 * time.Millisecond},
-		{mockserver.StallBefore, 5 * time.Millisecond, 300 * time.Millisecond},
+		{ownContract, script{after}, 5 * ms, 110 * ms},
+		{ownContract, script{after}, 400 * ms, 700 * ms},
+		{ownContract, script{before}, 5 * ms, 350 * ms},
+		{stripe, script{after}, 5 * ms, 200 * ms},
+		{stripe, script{before}, 5 * ms, 200 * ms},
+		{stripe, script{after, after}, 5 * ms, 800 * ms},
+		{stripe, script{none, after}, 5 * ms, 120 * ms},
+		{stripe, script{none, before}, 5 * ms, 350 * ms},
 	} {
-		synctest.Test(t, func(t *testing.T) {
-			w := taking(t, func() time.Duration { return c.latency })
+		run(t, fmt.Sprint(c.way.name, c.faults, c.latency), func(t *testing.T) {
+			w := c.way.taking(t, always(c.latency))
 			client := w.client()
-			newLoad(t).work(100, 1, client).Wait()
-			for range 10 {
-				w.mock.Script(c.fault)
-				atMost(t, "the slowest", newLoad(t).arrive(30, 200, client).percentile(100), c.want)
+			for range 3 {
+				newLoad(t).work(100, 1, client).Wait()
+				w.mock.Script(c.faults...)
+				atMost(t, "the stalled payment", newLoad(t).work(1, 1, client).percentile(100), c.want)
 			}
-			if n := len(w.mock.Charges()); n != 400 {
-				t.Errorf("400 payments made %d charges", n)
+			if n := len(w.mock.Charges()); n != 303 {
+				t.Errorf("303 payments made %d charges", n)
 			}
 		})
 	}
+}
+
+func TestTheBudgetCoversFrequentStalls(t *testing.T) {
+	for _, way := range []way{ownContract, stripe} {
+		run(t, way.name, func(t *testing.T) {
+			w := way.taking(t, always(ms))
+			w.randomize(0.03, mockserver.Mix{mockserver.StallAfter: 1})
+			atMost(t, "p99", newLoad(t).arrive(1000, 200, w.client()).percentile(99), 250*ms)
+		})
+	}
+}
+
+// The storm's slowest charges run for a second, and its 429s must not start any pacing.
+func TestAStormCostsLittleMoreThanItsSlowestCharge(t *testing.T) {
+	eachWay(t, func(t *testing.T, way way) {
+		w := way.taking(t, always(ms))
+		w.randomize(0.3, mockserver.Storm())
+		calls := newLoad(t).arrive(1000, 200, w.client())
+		atMost(t, "p40", calls.percentile(40), 2*ms)
+		atMost(t, "p97", calls.percentile(97), 1400*ms)
+		atMost(t, "cost", w.cost(1000), 2.1)
+	})
 }
 
 func TestASlowServerIsNotFloodedWithLookups(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
 	for name, c := range map[string]struct {
-		latency func() time.Duration
-		lookups int64
+		latency func(*rand.Rand) time.Duration
+		cost    float64
 	}{
-		"always slow": {func() time.Duration { return 3 * time.Second }, 0},
-		"uneven":      {func() time.Duration { return time.Duration(500+random.IntN(2000)) * time.Millisecond }, 5},
-		"a long tail": {func() time.Duration {
-			return time.Duration(200*random.ExpFloat64()*random.ExpFloat64()) * time.Millisecond
-		}, 100},
+		"always slow": {func(*rand.Rand) time.Duration { return 3 * time.Second }, 1},
+		"uneven":      {func(r *rand.Rand) time.Duration { return time.Duration(500+r.IntN(2000)) * ms }, 1.01},
+		"a long tail": {func(r *rand.Rand) time.Duration { return time.Duration(200*r.ExpFloat64()*r.ExpFloat64()) * ms }, 1.1},
 	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				w := taking(t, c.latency)
+		for _, way := range []way{ownContract, stripe} {
+			run(t, name+"/"+way.name, func(t *testing.T) {
+				random := rand.New(rand.NewPCG(1, 2))
+				w := way.taking(t, func() time.Duration { return c.latency(random) })
 				client := w.client()
-				newLoad(t).arrive(1000, 100, client).Wait()
-				atMost(t, "lookups for the first 1000 payments", w.lookups.Swap(0), 100)
-				newLoad(t).arrive(1000, 100, client).Wait()
-				atMost(t, "lookups for the next 1000", w.lookups.Load(), c.lookups)
+				newLoad(t).arrive(500, 100, client).Wait()
+				atMost(t, "the cost of the first payments", w.cost(500), 1.17) // with all that the budget had saved
+				newLoad(t).arrive(500, 100, client).Wait()
+				atMost(t, "the cost of the next", w.cost(500), c.cost)
 			})
-		})
+		}
 	}
 }
 
-// One queue serves 200 requests a second, lookups too, even for senders who have left.
-func TestAPauseDoesNotBecomeAnOutage(t *testing.T) {
+// A quiet client always has the budget to cut a create short, and must still learn how long one takes.
+func TestAQuietClientLearnsThatItsServerIsSlow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const pause = 3 * time.Second
-		var mu sync.Mutex
-		var free time.Time
-		w := newWorld(t, func(*http.Request) bool {
-			mu.Lock()
-			free = time.Now().Add(max(time.Until(free), 0) + 5*time.Millisecond)
-			wait := time.Until(free)
-			mu.Unlock()
-			time.Sleep(wait)
-			return true
-		})
-		time.AfterFunc(pause, func() {
-			mu.Lock()
-			defer mu.Unlock()
-			free = time.Now().Add(pause)
-		})
+		w := stripe.taking(t, always(3*time.Second))
 		client := w.client()
-		during := newLoad(t).arrive(3000, 150, client)
-		atMost(t, "the slowest afterwards", newLoad(t).arrive(1000, 150, client).percentile(100), 10*time.Millisecond)
-		atMost(t, "p99", during.percentile(99), pause*115/100)
-		atMost(t, "lookups for 3000 payments", w.lookups.Load(), 300)
+		newLoad(t).work(3, 1, client).Wait()
+		w.cost(3)
+		newLoad(t).work(10, 1, client).Wait()
+		atMost(t, "cost", w.cost(10), 1)
+	})
+}
+
+// pausing returns a server that serves 200 requests a second, lookups too, and stops once.
+func (way way) pausing(t *testing.T, pause time.Duration) *world {
+	q := &queue{gap: 5 * ms}
+	time.AfterFunc(3*time.Second, func() { q.occupy(pause) })
+	return way.world(t, q.serve)
+}
+
+func TestAPauseDoesNotBecomeAnOutage(t *testing.T) {
+	eachWay(t, func(t *testing.T, way way) {
+		const pause = 3 * time.Second
+		w, perSecond := way.pausing(t, pause), 150/way.requests
+		client := w.client()
+		during := newLoad(t).arrive(20*perSecond, perSecond, client)
+		atMost(t, "the slowest afterwards", newLoad(t).arrive(perSecond, perSecond, client).percentile(100), 15*ms)
+		atMost(t, "p99 for each trip through the queue", during.percentile(99)/time.Duration(way.requests), pause*115/100)
+		atMost(t, "cost", w.cost(21*perSecond), 1.1)
+	})
+}
+
+// Here attempts time out, and their resends could keep the queue too long for ever.
+func TestAPauseLongerThanAnAttemptDoesNotEither(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := ownContract.pausing(t, 12*time.Second)
+		client, unsettled := w.client(), new(atomic.Int64)
+		during := newLoad(t).arrive(86*150, 150, func(ctx context.Context, method string) error {
+			if client(ctx, method) != nil { // the oldest calls may run out of time
+				unsettled.Add(1)
+			}
+			return nil
+		})
+		atMost(t, "the slowest afterwards", newLoad(t).arrive(150, 150, client).percentile(100), 15*ms)
+		during.Wait()
+		atMost(t, "unsettled payments", unsettled.Load(), 300)
+		atMost(t, "cost", w.cost(87*150), 1.2)
+	})
+}
+
+func TestAnOutageCostsFewRequests(t *testing.T) {
+	eachWay(t, func(t *testing.T, way way) {
+		w := way.taking(t, always(ms))
+		w.mock.Sustain(mockserver.Unavailable, mockserver.Unavailable.OnLookups())
+		time.AfterFunc(10*time.Second, w.mock.ClearFaults)
+		atMost(t, "p99", newLoad(t).arrive(1000, 100, w.client()).percentile(99), 11*time.Second)
+		atMost(t, "cost", w.cost(1000), 1.1)
 	})
 }
 
 func TestTheLastLookupIsAskedWhateverTheBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := taking(t, func() time.Duration { return 0 })
+		w := ownContract.taking(t, always(0))
 		w.mock.Sustain(mockserver.StallAfter)
 		calls := newLoad(t)
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
