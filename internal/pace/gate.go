@@ -5,7 +5,6 @@
 package pace
 
 import (
-	"container/list"
 	"context"
 	"errors"
 	"sync"
@@ -66,10 +65,9 @@ type Request struct {
 //
 // Under a rate limit it spaces requests out, at a rate learnt from the 429s.
 type Gate struct {
-	mu sync.Mutex
-	// The queues hold *waiter: started calls, then new ones from oldest to newest.
-	urgent, bulk list.List
-	timer        *time.Timer // runs release while requests are held
+	mu    sync.Mutex
+	queue queue
+	timer *time.Timer // runs release while requests are held
 
 	failures int           // calls whose first attempt failed since the last healthy reply
 	next     time.Time     // when the next probe, or the next of an outage's backlog, is due
@@ -79,11 +77,6 @@ type Gate struct {
 	usual    Latency       // of healthy replies at other times
 
 	limit limit
-}
-
-type waiter struct {
-	*Request
-	turn chan struct{}
 }
 
 func (g *Gate) closed() bool { return g.failures >= outageAfter }
@@ -96,15 +89,7 @@ func (g *Gate) Wait(ctx context.Context, r *Request, until time.Time) error {
 		g.mu.Unlock()
 		return nil
 	}
-	queue, w := &g.urgent, &waiter{r, make(chan struct{})}
-	if r.Bulk {
-		queue = &g.bulk
-	}
-	push := queue.PushBack
-	if r.Started || r.attempts > 0 {
-		push = queue.PushFront
-	}
-	place := push(w)
+	w := g.queue.join(r)
 	g.release()
 	g.mu.Unlock()
 
@@ -116,7 +101,7 @@ func (g *Gate) Wait(ctx context.Context, r *Request, until time.Time) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	queue.Remove(place)
+	w.leave()
 	g.release()
 	switch {
 	case ctx.Err() != nil:
@@ -136,7 +121,7 @@ func (g *Gate) Observe(r *Request, reply Reply) {
 		g.limit.throttled(now, r)
 		r.throttled = true
 	} else {
-		g.limit.accepted(now, r, g.firstQueue().Len() > 0)
+		g.limit.accepted(now, r, g.queue.first(anyone) != nil)
 	}
 	if reply == Healthy {
 		g.failures = 0
@@ -145,10 +130,8 @@ func (g *Gate) Observe(r *Request, reply Reply) {
 		} else {
 			g.usual.Add(took)
 		}
-		if queue := g.firstQueue(); queue.Len() > 0 {
-			if place, limited := g.nextIn(queue, now); !limited {
-				g.admit(queue, place, now)
-			}
+		if w := g.firstUnlimited(now); w != nil {
+			g.admit(w, now)
 		}
 	} else if r.attempts == 1 && !wasClosed {
 		g.failures++
@@ -159,21 +142,9 @@ func (g *Gate) Observe(r *Request, reply Reply) {
 	}
 }
 
-func (g *Gate) firstQueue() *list.List {
-	if g.urgent.Len() > 0 {
-		return &g.urgent
-	}
-	return &g.bulk
-}
-
-// nextIn returns the request that goes next, and whether the limit holds it.
-func (g *Gate) nextIn(queue *list.List, now time.Time) (place *list.Element, limited bool) {
-	for _, place := range []*list.Element{queue.Front(), queue.Back()} {
-		if !g.limit.holds(now, place.Value.(*waiter).Request) {
-			return place, false
-		}
-	}
-	return queue.Front(), true
+// firstUnlimited returns the next request that only an outage has held, or nil.
+func (g *Gate) firstUnlimited(now time.Time) *waiter {
+	return g.queue.first(func(r *Request) bool { return !g.limit.holds(now, r) })
 }
 
 func (g *Gate) pass(r *Request, now time.Time) {
@@ -182,10 +153,25 @@ func (g *Gate) pass(r *Request, now time.Time) {
 	g.limit.send(now, r)
 }
 
-func (g *Gate) admit(queue *list.List, place *list.Element, now time.Time) {
-	w := queue.Remove(place).(*waiter)
+func (g *Gate) admit(w *waiter, now time.Time) {
+	w.leave()
 	g.pass(w.Request, now)
 	close(w.turn)
+}
+
+// upNext returns the request that goes next, if any, and when.
+func (g *Gate) upNext(now time.Time) (w *waiter, due time.Time) {
+	if g.closed() {
+		// The newest call probes: if only some requests fail, it is the likeliest to be healthy.
+		return g.queue.newest(), g.next
+	}
+	if w = g.firstUnlimited(now); w != nil {
+		return w, g.next
+	}
+	if w = g.queue.first(anyone); w != nil {
+		due = g.limit.due(w.Bulk)
+	}
+	return w, due
 }
 
 // release lets through the requests that are due, and sets the timer for the rest. g.mu is held.
@@ -194,29 +180,21 @@ func (g *Gate) release() {
 		g.timer.Stop()
 	}
 	now := time.Now()
-	for queue := g.firstQueue(); queue.Len() > 0; queue = g.firstQueue() {
-		place, limited := g.nextIn(queue, now)
-		due := g.next
-		if limited && !g.closed() {
-			due = g.limit.due(queue == &g.bulk)
-		}
-		switch {
-		case now.Before(due):
+	for w, due := g.upNext(now); w != nil; w, due = g.upNext(now) {
+		if now.Before(due) {
 			g.timer = time.AfterFunc(due.Sub(now), func() {
 				g.mu.Lock()
 				defer g.mu.Unlock()
 				g.release()
 			})
 			return
+		}
+		switch g.admit(w, now); {
 		case g.closed():
-			// The newest call probes: if only some requests fail, it is the likeliest to be healthy.
-			g.admit(queue, queue.Back(), now)
 			g.next, g.probeGap = now.Add(g.probeGap), min(2*g.probeGap, longestProbeGap)
 		case g.swamped:
-			g.admit(queue, place, now)
 			g.next = now.Add(longestProbeGap)
 		default:
-			g.admit(queue, place, now)
 			g.next = now.Add(releaseGap)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/pace"
 )
 
 // A limiter reports whether one more request is within a server's limit.
@@ -217,5 +218,26 @@ func TestACallWhoseTurnNeverComesIsNotExecuted(t *testing.T) {
 		if crowd.Wait(); payonce.OutcomeOf(err) != payonce.NotExecuted || !strings.Contains(err.Error(), "limits the rate") || len(w.mock.Charges()) != 200 {
 			t.Errorf("got %v, and %d charges", err, len(w.mock.Charges()))
 		}
+	})
+}
+
+// On PayPal a read comes first, so every request at the writes' gate belongs to a started call.
+func TestStartedCallsGoInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var gate pace.Gate
+		server, until := ownContract.limited(t, bucket(100, 100), ms, 0), time.Now().Add(time.Minute)
+		calls := newLoad(t).work(1000, 64, func(ctx context.Context, _ string) error {
+			for r := (pace.Request{Started: true}); ; time.Sleep(50 * ms) {
+				if err := gate.Wait(ctx, &r, until); err != nil {
+					return err
+				}
+				if server.front(nil) {
+					gate.Observe(&r, pace.Healthy)
+					return nil
+				}
+				gate.Observe(&r, pace.Throttled)
+			}
+		})
+		atMost(t, "the slowest", calls.percentile(100), 3*time.Second)
 	})
 }

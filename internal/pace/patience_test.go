@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -143,16 +142,10 @@ func TestAPauseDoesNotBecomeAnOutage(t *testing.T) {
 func TestAPauseLongerThanAnAttemptDoesNotEither(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := ownContract.pausing(t, 12*time.Second)
-		client, unsettled := w.client(), new(atomic.Int64)
-		during := newLoad(t).arrive(86*150, 150, func(ctx context.Context, method string) error {
-			if client(ctx, method) != nil { // the oldest calls may run out of time
-				unsettled.Add(1)
-			}
-			return nil
-		})
+		client := w.client()
+		during := newLoad(t).arrive(86*150, 150, client)
 		atMost(t, "the slowest afterwards", newLoad(t).arrive(150, 150, client).percentile(100), 15*ms)
 		during.Wait()
-		atMost(t, "unsettled payments", unsettled.Load(), 300)
 		atMost(t, "cost", w.cost(87*150), 1.2)
 	})
 }
