@@ -9,7 +9,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -32,6 +31,7 @@ type payFunc func(ctx context.Context, reference string, metadata map[string]str
 // A client is one way for a merchant to pay.
 type client struct {
 	name    string
+	ours    bool   // whether payonce answers for its outcomes
 	dialect string // of its server; empty for our own contract
 	open    func(serverAddress) (payFunc, error)
 	// renewals, if set, prepares the context of the renewals that run beside the measured payments.
@@ -39,19 +39,17 @@ type client struct {
 }
 
 var (
-	payonceClient = client{name: "payonce", open: openPayonce}
+	payonceClient = client{name: "payonce", ours: true, open: openPayonce}
 	stripeGo      = client{name: "stripe-go", dialect: "stripe", open: func(srv serverAddress) (payFunc, error) { return openStripe(srv.URL, nil), nil }}
-	stripeOnOurs  = client{name: "stripe-go on payonce", dialect: "stripe", open: openStripeOnTransport}
+	stripeOnOurs  = client{name: "transport", ours: true, dialect: "stripe", open: openStripeOnTransport}
 	retryable     = client{name: "retryablehttp", open: openRetryable}
 	restyTuned    = client{name: "resty", open: openResty}
-	awsAdaptive   = client{name: "AWS adaptive", open: openAWS}
+	awsAdaptive   = client{name: "AWS", open: openAWS}
 	floor         = client{name: "net/http", open: openFloor}
 
-	besideRenewals = client{name: "payonce, no Bulk", open: openPayonce, renewals: func(ctx context.Context) context.Context { return ctx }}
-	besideBulk     = client{name: "payonce, Bulk", open: openPayonce, renewals: payonce.Bulk}
+	besideRenewals = client{name: "without Bulk", ours: true, open: openPayonce, renewals: func(ctx context.Context) context.Context { return ctx }}
+	besideBulk     = client{name: "with Bulk", ours: true, open: openPayonce, renewals: payonce.Bulk}
 )
-
-func (c client) isOurs() bool { return strings.Contains(c.name, "payonce") }
 
 func openPayonce(srv serverAddress) (payFunc, error) {
 	c, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: apiKey})

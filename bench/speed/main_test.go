@@ -1,8 +1,8 @@
 package main
 
 import (
+	"fmt"
 	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -21,16 +21,25 @@ func TestMain(m *testing.M) {
 func TestEveryClientPays(t *testing.T) {
 	refused := serverSpec{FaultRate: 1, Faults: mockserver.Mix{mockserver.Unauthorized: 1}}
 	var out strings.Builder
-	err := run(&out, []workload{
-		{name: "healthy", clients: everyone, payments: 8, warmUp: 4, burst: 4, rounds: 1, metadata: largeMetadata()},
-		{name: "refused", server: refused, clients: everyone, payments: 2, workers: 2, rounds: 1},
+	counts := func(_ workload, r result) string { return fmt.Sprint(r.paid, r.charges, r.uncertain) }
+	providers := onProviders[0].clients
+	err := run(&out, []table{
+		{"", counts, []workload{
+			{name: "healthy", clients: append(everyone, awsAdaptive), payments: 8, warmUp: 4, burst: 4, metadata: largeMetadata()},
+			{name: "refused", server: refused, clients: everyone, payments: 2, workers: 2, rounds: 2},
+		}},
+		{"", counts, []workload{{name: "providers", clients: providers, payments: 3, workers: 1, atOnce: 2}}},
 	}, 1)
-	for _, row := range []string{`\| +8 \| +8 \| +0 \| +1.00 \|`, `\| +0 \| +0 \| +0 \| +[12].00 \| +never \|`} {
-		if n := len(regexp.MustCompile(row).FindAllString(out.String(), -1)); n != len(everyone) {
-			t.Errorf("%d rows match %s in:%s", n, row, &out)
+	for _, row := range []string{
+		"| healthy |" + strings.Repeat(" 8 8 0 |", len(everyone)+1),
+		"| refused |" + strings.Repeat(" 0 0 0 |", len(everyone)),
+		"| providers |" + strings.Repeat(" 3 3 0 |", len(providers)),
+	} {
+		if !strings.Contains(out.String(), row) {
+			t.Errorf("no row is %s in:\n%s", row, &out)
 		}
 	}
-	if err == nil || !strings.HasPrefix(err.Error(), "refused: payonce did not pay") {
+	if err == nil || err.Error() != "refused: payonce did not pay every order\nrefused: transport did not pay every order" {
 		t.Errorf("got %v", err)
 	}
 }

@@ -21,7 +21,8 @@ type result struct {
 	paid, charges, doubleCharges float64
 	uncertain                    float64 // neither reported as paid nor proved unpaid
 	requests                     float64 // a payment, lookups included
-	p50, p99                     float64 // in ms; a payment not reported as paid takes for ever
+	p99                          float64 // in ms; a payment not reported as paid takes for ever
+	paidP99                      float64 // of those reported as paid
 	perSecond                    float64
 	cpu, allocs                  float64 // µs and allocations a payment, in the client's process
 }
@@ -43,7 +44,7 @@ func medianOf(rounds []result) result {
 	return result{
 		paid: worst.paid, uncertain: worst.uncertain, charges: worst.charges, doubleCharges: worst.doubleCharges,
 		requests:  median(func(r result) float64 { return r.requests }),
-		p50:       median(func(r result) float64 { return r.p50 }),
+		paidP99:   median(func(r result) float64 { return r.paidP99 }),
 		p99:       median(func(r result) float64 { return r.p99 }),
 		perSecond: median(func(r result) float64 { return r.perSecond }),
 		cpu:       median(func(r result) float64 { return r.cpu }),
@@ -82,7 +83,7 @@ func measure(w workload, c client, seed uint64) (result, error) {
 	}
 	stopRenewals := startRenewals(c, replicas[0])
 	w.arrive(0, w.warmUp, one)
-	if !w.sideBySide {
+	if w.atOnce == 0 {
 		runtime.GC()
 	}
 	before := readUsage()
@@ -98,7 +99,7 @@ func measure(w workload, c client, seed uint64) (result, error) {
 		paid: float64(paid), uncertain: float64(uncertain.Load()),
 		charges: float64(stats.Charges - w.warmUp - renewed), doubleCharges: float64(stats.DoubleCharges),
 		requests: float64(stats.Requests) / float64(len(took)+renewed),
-		p50:      counted[len(counted)/2], p99: counted[len(counted)*99/100],
+		paidP99:  counted[paid*99/100], p99: counted[len(counted)*99/100],
 		perSecond: float64(paid) / after.at.Sub(before.at).Seconds(),
 		cpu:       float64((after.cpu - before.cpu).Microseconds()) / n,
 		allocs:    float64(after.allocs-before.allocs) / n,

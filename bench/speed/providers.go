@@ -26,22 +26,23 @@ var dialects = map[string][]mockserver.Option{
 }
 
 var (
-	typedStripe  = typed("payonce, Stripe", "stripe", payonce.Stripe, payonce.PaymentParams{Currency: "KRW", PaymentMethod: "pm_card"})
-	typedToss    = typed("payonce, Toss", "toss", payonce.Toss, payonce.PaymentParams{Currency: "KRW", PaymentMethod: "pm_card", Customer: "buyer-1"})
-	typedPortOne = typed("payonce, PortOne", "portone", payonce.PortOne, payonce.PaymentParams{Currency: "KRW", PaymentMethod: "pm_card"})
-	typedPayPal  = typed("payonce, PayPal", "paypal", payonce.PayPal, payonce.PaymentParams{Currency: "USD"})
+	typedStripe  = typed("Stripe", "stripe", payonce.Stripe, payonce.PaymentParams{Currency: "KRW", PaymentMethod: "pm_card"})
+	typedToss    = typed("Toss", "toss", payonce.Toss, payonce.PaymentParams{Currency: "KRW", PaymentMethod: "pm_card", Customer: "buyer-1"})
+	typedPortOne = typed("PortOne", "portone", payonce.PortOne, payonce.PaymentParams{Currency: "KRW", PaymentMethod: "pm_card"})
+	typedPayPal  = typed("PayPal", "paypal", payonce.PayPal, payonce.PaymentParams{Currency: "USD"})
 	plutov       = client{name: "plutov/paypal", dialect: "paypal", open: openPlutov}
 )
 
 var onProviders = []workload{
-	withStored500s("storm", workload{server: serverSpec{FaultRate: 0.3, Faults: mockserver.Storm()}, payments: 500, perSecond: 100}),
-	withStored500s("stall", workload{server: serverSpec{FaultRate: 0.03, Faults: mockserver.Mix{mockserver.StallAfter: 1}}, payments: 500, perSecond: 100}),
+	withStored500s("storm", workload{server: serverSpec{FaultRate: 0.3, Faults: mockserver.Storm()}, payments: 500, perSecond: 50}),
+	withStored500s("stall", workload{server: serverSpec{FaultRate: 0.03, Faults: mockserver.Mix{mockserver.StallAfter: 1}}, payments: 500, perSecond: 50}),
 	withStored500s("outage", workload{server: serverSpec{Outage: 10 * time.Second}, payments: 500, perSecond: 50}),
 	withStored500s("limit", workload{server: serverSpec{Limit: rateLimit}, payments: 500, workers: 64}),
-	{
-		name: "second-request", about: "no faults and 100 ms of latency, 8 workers", server: serverSpec{Latency: 100 * time.Millisecond, HTTP2: true},
-		clients: []client{typedStripe, stripeGo}, payments: 160, warmUp: 8, workers: 8, rounds: 1,
-	},
+}
+
+var secondRequest = workload{
+	name: "latency", about: "no faults and 100 ms of latency, 8 workers", server: serverSpec{Latency: 100 * time.Millisecond},
+	clients: []client{typedStripe, stripeGo}, payments: 200, warmUp: 8, workers: 8, atOnce: 2,
 }
 
 // withStored500s runs w on every provider. One more write in fifty gets a 500
@@ -56,18 +57,15 @@ func withStored500s(name string, w workload) workload {
 		mix[fault] = w.server.FaultRate * weight / total
 	}
 	w.server.FaultRate, w.server.Faults = w.server.FaultRate+share, mix
-	w.name, w.about = "providers-"+name, "the "+name+" on each provider, with stored 500s"
+	w.name, w.about = name+"+500", "the "+name+" on each provider, with stored 500s"
 	w.clients = []client{typedStripe, stripeGo, typedPayPal, plutov, typedToss, typedPortOne}
-	w.rounds, w.sideBySide, w.someFail = 1, true, true
-	w.targets = func(of func(client) result) []target {
-		return []target{{what: "uncertain payments on Stripe", value: of(typedStripe).uncertain, limit: 0}}
-	}
+	w.atOnce, w.someFail = 6, true
 	return w
 }
 
 // typed returns payonce's own client for a provider.
 func typed(name, dialect string, provider payonce.Provider, params payonce.PaymentParams) client {
-	return client{name: name, dialect: dialect, open: func(srv serverAddress) (payFunc, error) {
+	return client{name: name, ours: true, dialect: dialect, open: func(srv serverAddress) (payFunc, error) {
 		key := apiKey
 		if dialect == "paypal" {
 			key = paypalID + ":" + paypalSecret

@@ -63,7 +63,10 @@ func serve(specText string) error {
 	start := sync.OnceFunc(func() {
 		if spec.Outage > 0 {
 			mock.Sustain(mockserver.Unavailable, mockserver.Unavailable.OnLookups())
-			time.AfterFunc(spec.Outage, mock.ClearFaults)
+			time.AfterFunc(spec.Outage, func() {
+				mock.ClearFaults()
+				_ = mock.Randomize(spec.Seed, spec.FaultRate, spec.Faults) // it has passed once
+			})
 		}
 	})
 	var requests atomic.Int64
