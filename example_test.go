@@ -3,7 +3,6 @@ package payonce_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"net/http"
 	"net/url"
 	"strings"
@@ -18,7 +17,8 @@ func ExampleClient_CreatePayment() {
 	srv.Script(mockserver.DropAfter) // charges, then loses the reply
 	client, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: "sk_test_shop", HTTPClient: srv.Client()})
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 
 	payment, err := client.CreatePayment(context.Background(), payonce.PaymentParams{
@@ -47,7 +47,8 @@ func ExampleNewIntent() {
 	srv.Script(mockserver.DropAfter, mockserver.Unauthorized)
 	client, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: "sk_test_shop", HTTPClient: srv.Client()})
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 
 	params := payonce.PaymentParams{Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_card", Intent: payonce.NewIntent()}
@@ -68,7 +69,8 @@ func ExampleClient_ResolvePayment() {
 	srv.Script(mockserver.DropBefore, mockserver.Unauthorized)
 	client, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: "sk_test_shop", HTTPClient: srv.Client()})
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	ctx := context.Background()
 
@@ -86,7 +88,8 @@ func ExampleClient_CreateRefund() {
 	defer srv.Close()
 	client, err := payonce.New(payonce.Config{BaseURL: srv.URL, APIKey: "sk_test_shop", HTTPClient: srv.Client()})
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	ctx := context.Background()
 	payment, err := client.CreatePayment(ctx, payonce.PaymentParams{Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_card"})
@@ -99,6 +102,28 @@ func ExampleClient_CreateRefund() {
 	_, err = client.CreateRefund(ctx, payonce.RefundParams{PaymentID: payment.ID, Amount: 20_000, Reference: "return-7"})
 	fmt.Println(payonce.OutcomeOf(err), "refunds:", len(srv.Refunds()))
 	// Output: succeeded refunds: 1
+}
+
+// A payment that needs 3-D Secure is pending until the buyer has passed the challenge.
+func ExampleActionOf() {
+	stripe := mockserver.New(mockserver.InMemory(), mockserver.StripeDialect())
+	defer stripe.Close()
+	client, err := payonce.New(payonce.Config{Provider: payonce.Stripe, BaseURL: stripe.URL, APIKey: "sk_test_shop", HTTPClient: stripe.Client()})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+
+	params := payonce.PaymentParams{Amount: 4200, Currency: "EUR", PaymentMethod: "pm_card_threeDSecure2Required", Intent: payonce.NewIntent()}
+	_, err = client.CreatePayment(context.Background(), params)
+	if action := payonce.ActionOf(err); action != nil {
+		fmt.Println("the buyer passes the challenge:", stripe.BuyerPays(action.ClientSecret, ""))
+	}
+	_, err = client.CreatePayment(context.Background(), params)
+	fmt.Println(payonce.OutcomeOf(err), "charges:", len(stripe.Charges()))
+	// Output:
+	// the buyer passes the challenge: <nil>
+	// succeeded charges: 1
 }
 
 func ExampleTrack() {

@@ -23,7 +23,7 @@ const (
 	maxExtraDepth    = 8
 )
 
-// AskBuyer, as a PaymentMethod, leaves the choice and the confirmation to the
+// AskBuyer is the PaymentMethod that leaves the choice and the confirmation to the
 // buyer in Stripe's browser form. The call then ends pending: see [ActionOf].
 const AskBuyer = "payonce:ask-buyer"
 

@@ -3,6 +3,7 @@ package payonce_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,10 +15,10 @@ import (
 func TestARefusalFromAResendingProxyHidesNoCharge(t *testing.T) {
 	for _, status := range []int{400, 401, 402, 403, 404, 413, 429, 499, 503} {
 		t.Run(fmt.Sprint(status), func(t *testing.T) {
-			onMock(t, func(t *testing.T, srv *mockserver.Server, client *payonce.Client) {
+			onMock(t, func(t *testing.T, srv *mockserver.Server, _ *payonce.Client) {
 				srv.Sustain(mockserver.Resent(status))
 				srv.Script(mockserver.DropBefore.OnLookups(), mockserver.Unavailable.OnLookups())
-				client = mockClient(t, srv, payonce.Config{Retry: payonce.RetryPolicy{MaxAttempts: 4}})
+				client := mockClient(t, srv, payonce.Config{Retry: payonce.RetryPolicy{MaxAttempts: 4}})
 				payment, err := client.CreatePayment(t.Context(), order)
 				if wantOutcome(t, payonce.Succeeded, payment, err); len(srv.Charges()) != 1 {
 					t.Errorf("charges: %+v", srv.Charges())
@@ -32,7 +33,7 @@ func TestARefusedKeyIsBlockedBeforeItIsCalledNotExecuted(t *testing.T) {
 		srv.Script(mockserver.Unauthorized)
 		payment, err := client.CreatePayment(t.Context(), order)
 		e := checked(t, payonce.NotExecuted, payment, err)
-		if e.StatusCode != 401 || e.Attempts != 1 {
+		if e.StatusCode != http.StatusUnauthorized || e.Attempts != 1 {
 			t.Errorf("the error should show the refusal: %#v", e)
 		}
 		payment, err = client.CreatePayment(t.Context(), withIntent(order, e.Intent)) // as a proxy's late copy would

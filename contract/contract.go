@@ -4,6 +4,25 @@
 // The checker sees replies, not the ledger, and only for the seconds that it
 // runs. It cannot see a server lose its keys later; [Report.Unseen] lists what
 // a clean report leaves open.
+//
+// # How it reasons
+//
+// Requests hold only amount, currency and paymentMethod, each on an HTTP/1.1
+// connection of its own. The checker waits out 429 and 503, and follows no
+// redirect. A server may make duplicates wait instead of answering 409. The
+// package shares no code with the client or the mock.
+//
+// After a hang-up the checker has not seen the first reply, so it sends the key
+// with an amount that is one higher: only a server that let the key go will pay
+// that. This is a failure if a duplicate's 409 had shown the first request
+// running. Otherwise that request may never have arrived, and the rule is inconclusive.
+//
+// A refusal of a changed request shows only that the server remembers the key's
+// fields: it may still run a true repeat again. So after a hang-up or a failure
+// the checker also reads Idempotent-Replayed, and sends two repeats at once.
+// Without that header, it counts a second run if one repeat gets 409 and the
+// other works on for 50 ms or more, provided that bursts of a finished payment
+// draw no 409, since a server may take a lock to replay.
 package contract
 
 import (

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	_ "modernc.org/sqlite"
+
 	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/mockserver"
 )

@@ -19,7 +19,7 @@ const (
 	Refund  Kind = "refund"
 )
 
-// AskBuyer, as a payment method, leaves the choice and the confirmation to the buyer's browser.
+// AskBuyer is the payment method that leaves the choice and the confirmation to the buyer's browser.
 const AskBuyer = "payonce:ask-buyer"
 
 // Request is an intent, and as much as the caller knows of what it is for.

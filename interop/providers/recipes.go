@@ -1,4 +1,4 @@
-// Package providers holds the recipes of docs/providers.md. Its tests run them,
+// Package providers holds the recipes of docs/transport.md. Its tests run them,
 // on loopback, against servers that give each provider's documented replies.
 package providers
 

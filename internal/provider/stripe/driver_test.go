@@ -78,7 +78,7 @@ func TestABuyerCanPayWhatIsPending(t *testing.T) {
 			time.Sleep(48 * time.Hour)
 			for _, p.Intent = range []payonce.Intent{p.Intent, e.Intent} {
 				_, err = s.Client().CreatePayment(t.Context(), p)
-				if pending(s, err); payonce.ActionOf(err).ClientSecret != secret {
+				if _ = pending(s, err); payonce.ActionOf(err).ClientSecret != secret {
 					t.Errorf("the action became %+v", payonce.ActionOf(err))
 				}
 			}
@@ -119,9 +119,9 @@ func TestOneFailedTryDoesNotEndAChallenge(t *testing.T) {
 		id := pending(s, err).PaymentID
 		must(t, s.Mock.BuyerFails(id))
 		_, err = s.Client().CreatePayment(t.Context(), p)
-		pending(s, err)
+		_ = pending(s, err)
 		_, err = s.Client().GetPayment(t.Context(), id)
-		pending(s, err)
+		_ = pending(s, err)
 
 		must(t, s.Mock.BuyerPays(id, visa))
 		_, err = s.Client().ResolvePayment(t.Context(), p.Intent)
@@ -140,7 +140,7 @@ func TestADebitIsPendingUntilTheBankAnswers(t *testing.T) {
 			_, err := s.Client().CreatePayment(t.Context(), p)
 			id := pending(s, err).PaymentID
 			_, err = s.Client().ResolvePayment(t.Context(), p.Intent)
-			if pending(s, err); payonce.ActionOf(err) != nil || !strings.Contains(err.Error(), "bank") {
+			if _ = pending(s, err); payonce.ActionOf(err) != nil || !strings.Contains(err.Error(), "bank") {
 				t.Errorf("got %v, with the action %+v", err, payonce.ActionOf(err))
 			}
 			must(t, act(s.Mock, id))
@@ -267,7 +267,7 @@ func TestARefundIsFollowedToItsEnd(t *testing.T) {
 		s.Card = "pm_card_pendingRefund"
 		p := payonce.RefundParams{PaymentID: s.Pay(false).ID, Amount: 1000, Intent: payonce.NewIntent()}
 		_, err := s.Client().CreateRefund(t.Context(), p)
-		pending(s, err)
+		_ = pending(s, err)
 		must(t, s.Mock.BankSettles(s.Mock.Pending()[0].ID))
 		_, err = s.Client().CreateRefund(t.Context(), p)
 		s.Want(payonce.Succeeded, err)

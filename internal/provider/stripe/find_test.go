@@ -19,7 +19,7 @@ func TestABareIntentIsFoundAmongThousands(t *testing.T) {
 		others := func(n int) {
 			for range n {
 				_, err := client.CreatePayment(t.Context(), s.Order(payonce.AskBuyer, false))
-				pending(s, err)
+				_ = pending(s, err)
 				time.Sleep(time.Second)
 			}
 		}
