@@ -224,6 +224,7 @@ func (s *server) updateIntent(r request, id string) dialect.Route {
 		if refusal := p.checkMethod(method); refusal != nil {
 			return refusal
 		}
+		p.listed = nil
 		p.amount, p.description = cmp.Or(amount, p.amount), cmp.Or(r.text("description"), p.description)
 		if s.addMetadata(p, metadata); method != "" {
 			p.method, p.status = method, requiresConfirmation

@@ -1,6 +1,7 @@
 package stripe
 
 import (
+	"bytes"
 	"cmp"
 	"math"
 	"slices"
@@ -107,24 +108,46 @@ func page[T stored](items []T, w window, matches func(T) bool) (found []T, more 
 }
 
 // list answers with a page of items. Kind is "list" or "search_result".
-func list[T stored, Object any](r request, kind string, items []T, w window, matches func(T) bool, object func(T) Object) dialect.Reply {
+func list[T stored](r request, kind string, items []T, w window, matches func(T) bool, encode func(T) []byte) dialect.Reply {
 	found, more, refusal := page(items, w, matches)
 	if refusal != nil {
 		return refusal.reply()
 	}
-	body := listObject[Object]{Object: kind, Data: make([]Object, len(found)), HasMore: more, URL: r.URL.Path}
-	for i, item := range found {
-		body.Data[i] = object(item)
-	}
+	body := listObject{Object: kind, HasMore: more, URL: r.URL.Path}
 	if more && kind != "list" {
 		body.NextPage = found[len(found)-1].base().id
 	}
-	return ok(body)
+	// The objects are joined as they are, since encoding/json would check each again.
+	objects := make([][]byte, len(found))
+	for i, item := range found {
+		objects[i] = encode(item)
+	}
+	reply := ok(body)
+	reply.Body = slices.Concat(reply.Body[:len(reply.Body)-1], []byte(`,"data":[`), bytes.Join(objects, []byte(",")), []byte("]}"))
+	return reply
+}
+
+// maxListed bounds what a payment keeps of its encoding, which no memory limit counts.
+const maxListed = 1024
+
+// encodeForList keeps the encoding of a payment that has ended. A client that
+// looks for a lost one lists the same hundreds again and again.
+func (p *payment) encodeForList() []byte {
+	if p.listed != nil {
+		return p.listed
+	}
+	encoded := ok(p.intentObject(false)).Body
+	if (p.status == succeeded || p.status == canceled) && len(encoded) <= maxListed {
+		p.listed = encoded
+	}
+	return encoded
 }
 
 func intentPage(r request, kind string, items []*payment, w window, matches func(*payment) bool) dialect.Reply {
-	withCharge := r.expands("data.latest_charge")
-	return list(r, kind, items, w, matches, func(p *payment) intentObject { return p.intentObject(withCharge) })
+	if r.expands("data.latest_charge") {
+		return list(r, kind, items, w, matches, func(p *payment) []byte { return ok(p.intentObject(true)).Body })
+	}
+	return list(r, kind, items, w, matches, (*payment).encodeForList)
 }
 
 func (s *server) listIntents(r request) dialect.Route {
@@ -147,6 +170,6 @@ func (s *server) listRefunds(r request) dialect.Route {
 			}
 			refunds = p.refunds
 		}
-		return list(r, "list", refunds, w, func(*refund) bool { return true }, func(found *refund) refundObject { return found.object(r.form, "data.") })
+		return list(r, "list", refunds, w, func(*refund) bool { return true }, func(found *refund) []byte { return ok(found.object(r.form, "data.")).Body })
 	}}
 }

@@ -187,12 +187,12 @@ type refundObject struct {
 	Reason        *string         `json:"reason"`
 }
 
-type listObject[Object any] struct {
-	Object   string   `json:"object"`
-	Data     []Object `json:"data"`
-	HasMore  bool     `json:"has_more"`
-	NextPage string   `json:"next_page,omitempty"` // of a search
-	URL      string   `json:"url"`
+// listObject is a list without its field "data".
+type listObject struct {
+	Object   string `json:"object"`
+	HasMore  bool   `json:"has_more"`
+	NextPage string `json:"next_page,omitempty"` // of a search
+	URL      string `json:"url"`
 }
 
 type accountObject struct {

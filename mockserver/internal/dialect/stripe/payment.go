@@ -50,6 +50,7 @@ type payment struct {
 	charge       *charge // the latest
 	refunds      []*refund
 	updated      map[string]int64 // when each metadata key was set, if after its creation
+	listed       []byte           // its encoding, once only an update can change that
 }
 
 // A charge is one try at a payment.
