@@ -1,15 +1,25 @@
 // Package simulation runs shops on the journal through bad days, on virtual
-// time, and judges them by the mock's ledger. It has only tests, which use only
-// the public API.
+// time, and judges them by the mock's ledger and by the table that OnSettled
+// writes. It has only tests, which use only the public API.
 //
-// A world is one seed: a database, a few replicas, the providers' mocks and 100
-// orders, followed for five weeks after the last fault. go test runs a few
-// worlds of each scenario. To run more:
+// A world is one seed: a database, up to three replicas, the providers' mocks
+// and 100 orders, followed for 36 days after the last fault. go test runs a few
+// worlds of each scenario. To run more, and see how often each event happened:
 //
 //	go test ./journal/internal/simulation -v -timeout 0 -cpu 1 -run 'Simulation/stripe$' -orders 1000000
+//
+// A run uses one core. To use more, give each process its own range with -seed.
 //
 // A failure prints the order's timeline and a command that replays its world.
 // The seed fixes what the simulation chooses, and each order draws its faults
 // from streams of its own. It does not fix the product's jitter or the order of
 // goroutines, so a replay repeats the world until it fails.
+//
+// The judge excuses nothing. These things do not happen in a world:
+//
+//   - A request that cannot be blocked is more than 55 minutes late. The journal
+//     takes one for lost after an hour.
+//   - A provider completes a payment after it has been cancelled, or a bank takes back a deposit.
+//   - A proxy's refusal comes back while the copy that it delivered is still running.
+//   - Replicas' clocks differ, or the database is other than SQLite.
 package simulation
