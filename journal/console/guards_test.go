@@ -10,8 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/journal"
 	"github.com/payonce/payonce/journal/console"
+	"github.com/payonce/payonce/mockserver"
 )
 
 // snapshot changes with every write to the journal and every request to the provider.
@@ -110,6 +112,36 @@ func TestEveryLinkIsHarmless(t *testing.T) {
 			}
 		}
 		s.get("?view=list&state=pending").lists(odd...)
+	})
+}
+
+// A billing key travels in a path or a body, so a network error or a refusal could quote it.
+func TestNoProviderLeavesABillingKeyOnAPage(t *testing.T) {
+	inShop(t, func(s *shop) {
+		for name, p := range map[string]struct {
+			provider payonce.Provider
+			dialect  mockserver.Option
+		}{"Toss": {payonce.Toss, mockserver.TossDialect()}, "PortOne": {payonce.PortOne, mockserver.PortOneDialect()}} {
+			srv := mockserver.Start(s.t, p.dialect, mockserver.InMemory())
+			client, err := payonce.New(payonce.Config{Provider: p.provider, BaseURL: srv.URL, HTTPClient: srv.Client(), APIKey: apiKey})
+			must(s.t, err)
+			via, err := s.Via("korea-"+name, client)
+			must(s.t, err)
+			for _, word := range []string{"works", "declined", "deleted", "gateway_failed", "outage"} {
+				if word == "outage" {
+					srv.Sustain(mockserver.DropAfter, mockserver.DropBefore.OnLookups())
+				}
+				reference := name + "-" + word
+				_, _ = via.Pay(s.t.Context(), payonce.PaymentParams{Reference: reference, Amount: 50000, Currency: "KRW",
+					Customer: "customer-1", Description: "a month", PaymentMethod: "hidden_" + word})
+				link := view("order", reference)
+				shown := s.get(link).says(http.StatusOK, "50,000 KRW", name+" (korea-"+name+")").text() +
+					s.post(link, nil).text() + s.post(view("cancel", reference), signed()).text()
+				if strings.Contains(shown, "_hidden") || strings.Contains(shown, "hidden_") {
+					s.t.Errorf("a page shows a secret: %s", shown)
+				}
+			}
+		}
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/journal"
 	"github.com/payonce/payonce/journal/console"
 )
@@ -39,7 +40,7 @@ func TestOverviewCountsAndListsWhatNeedsAttention(t *testing.T) {
 		twice := s.duplicate("twice")
 		s.doubt("new doubt", true)
 
-		s.get("").says(http.StatusOK, "In doubt 2 oldest 3 days", "Pending 1", "Held 0", "Needs attention", "old doubt", "12.50 USD", "3 days ago",
+		s.get("").says(http.StatusOK, "In doubt 2 oldest 3 days", "Pending 1", "Held 0", "Needs attention", "old doubt", "12.50 USD", "3 days ago", "Overdue by 3 days",
 			"paid 1 refunded 1 held 0 captured 0 pending 1 in doubt 1 declined 1 not executed 0 refused 0 cancelled 1 reversed 0 duplicate 1",
 		).lists("old doubt", "twice", "new doubt")
 		s.get("?days=7").says(http.StatusOK, "paid 2 refunded 1", "in doubt 2")
@@ -53,10 +54,19 @@ func TestOverviewCountsAndListsWhatNeedsAttention(t *testing.T) {
 
 func TestAFailedRefundNeedsAttention(t *testing.T) {
 	inShop(t, func(s *shop) {
-		s.refund("refund-1", s.pay(params("order", goodCard), journal.Paid).PaymentID, 1250)
-		must(s.t, s.stripe.BankFails(s.stripe.Refunds()[0].ID))
-		s.post("?view=order&operation=refund&reference=refund-1", nil).says(http.StatusOK, "reversed", "did not reach the buyer")
-		s.get("").lists("refund-1")
+		id := s.pay(params("order", goodCard), journal.Paid).PaymentID
+		for _, reference := range []string{"refund-1", "refund-2"} {
+			s.refund(reference, id, 500)
+			must(s.t, s.stripe.BankFails(s.stripe.Refunds()[0].ID))
+			s.post("?view=order&operation=refund&reference="+reference, nil).says(http.StatusOK, "reversed", "did not reach the buyer")
+		}
+		s.get("").lists("refund-1", "refund-2")
+
+		again := payonce.RefundParams{Reference: "refund-1", PaymentID: id, Amount: 500}
+		_, err := s.Refund(s.t.Context(), again)
+		_, err = s.RefundAgain(s.t.Context(), again, payonce.IntentOf(err))
+		must(s.t, err)
+		s.get("").lists("refund-2")
 		time.Sleep(61 * 24 * time.Hour)
 		s.get("").lists()
 	})

@@ -31,7 +31,8 @@ func parsePages(zone *time.Location) *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"style":    func() template.CSS { return template.CSS(style) },
 		"when":     func(t time.Time) string { return t.In(zone).Format("2 Jan 2006, 15:04:05 MST") },
-		"relative": func(t time.Time) string { return relative(time.Until(t)) },
+		"ago":      ago,
+		"due":      due,
 		"span":     span,
 		"count":    func(n int) string { return grouped(int64(n)) },
 		"link":     link,

@@ -156,12 +156,20 @@ func span(d time.Duration) string {
 	return fmt.Sprint(int(d/day), " days")
 }
 
-func relative(ahead time.Duration) string {
-	switch {
-	case ahead >= time.Second:
-		return "in " + span(ahead)
-	case ahead <= -time.Second:
-		return span(-ahead) + " ago"
+func ago(t time.Time) string {
+	if time.Since(t) < time.Second {
+		return "just now"
 	}
-	return "now"
+	return span(time.Since(t)) + " ago"
+}
+
+// due allows a minute, in which Run or Recover should have come by.
+func due(t time.Time) string {
+	switch ahead := time.Until(t); {
+	case ahead >= time.Second:
+		return "Due in " + span(ahead)
+	case ahead < -time.Minute:
+		return "Overdue by " + span(-ahead)
+	}
+	return "Due now"
 }
