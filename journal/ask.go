@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/payonce/payonce"
@@ -52,9 +53,17 @@ func unsure(a *attempt, cause error) finding { return finding{err: unknown(a, ca
 
 // cannotBeAsked reports whether the API turned the question down, and would again.
 func (f *finding) cannotBeAsked() bool {
-	return f.State == provider.Unsure && (errors.Is(f.err, errors.ErrUnsupported) ||
-		f.err.StatusCode/100 == 4 && f.err.StatusCode != http.StatusTooManyRequests &&
-			f.err.StatusCode != http.StatusConflict && f.err.StatusCode != http.StatusRequestTimeout)
+	if f.State != provider.Unsure {
+		return false
+	}
+	passing := []int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests}
+	return errors.Is(f.err, errors.ErrUnsupported) || f.err.StatusCode/100 == 4 && !slices.Contains(passing, f.err.StatusCode)
+}
+
+// letsRefusalStand reports whether the refusal that a met is all that will ever be known of it.
+// A 401 can be mended with another API key, unless no key has ever been accepted for a.
+func (f *finding) letsRefusalStand(a *attempt) bool {
+	return a.state == refused && f.cannotBeAsked() && (f.err.StatusCode != http.StatusUnauthorized || a.credential == "")
 }
 
 // routeOf returns the only route by which a may be sent, blocked or judged absent.
@@ -81,7 +90,11 @@ const (
 	absenceWait = time.Hour
 )
 
-// absentAt returns from when on a provider's having no trace of a ends it.
+// barsKeys reports whether a's provider can make a key that it has not seen dead.
+// There, an attempt that a block leaves absent may be held up inside the provider.
+func (a *attempt) barsKeys() bool { return a.provider == ownContract || a.provider == "stripe" }
+
+// absentAt returns the time from which a is over if a provider that cannot bar keys has no trace of it.
 func (a *attempt) absentAt() int64 {
 	if a.Watched { // it met a 500, which the provider has a day to make good
 		return after(a.sentAt, 24*time.Hour+absenceWait)
@@ -100,6 +113,14 @@ func examine(ctx context.Context, r route, v verb, h history, a *attempt, clean 
 		f.State, f.Retriable, f.unclaimed, f.PaymentID, f.Handle = provider.Dead, true, true, "", ""
 		f.err = &payonce.Error{Intent: a.intent, Outcome: payonce.NotExecuted, Code: f.Code, Message: f.Message,
 			Err: errors.New("the provider has this PaymentMethod for another order, amount or currency")}
+
+	case f.State == provider.Mismatch && a.kind == provider.Capture && h.last(isHeld) != nil:
+		// Another amount may have been captured elsewhere, as in a dashboard.
+		hold := h.last(isHeld)
+		if g := r.ask(ctx, look, h, hold, false); g.State == provider.Succeeded {
+			g.about = hold.number
+			return g
+		}
 
 	case f.State == provider.Mismatch:
 		// The key may have run with a request that it carried before this one.
@@ -122,7 +143,7 @@ func examine(ctx context.Context, r route, v verb, h history, a *attempt, clean 
 			return g
 		}
 
-	case f.State == provider.Absent && v >= block && a.provider != ownContract && a.state.oneOf(doubt, refused, waiting) && began >= a.absentAt():
+	case f.State == provider.Absent && v >= block && !a.barsKeys() && a.state.oneOf(doubt, refused, waiting) && began >= a.absentAt():
 		f.State, f.inferred, f.ServerFailed = provider.Dead, true, true
 		f.err = &payonce.Error{Intent: a.intent, Outcome: payonce.NotExecuted, Code: "abandoned",
 			Err: errors.New("the provider had no trace of it an hour after it was last sent")}

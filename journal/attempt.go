@@ -165,7 +165,8 @@ func (a *attempt) outcome() payonce.Outcome {
 		return payonce.Succeeded
 	case a.state == declined, a.state == reversed && a.kind == provider.Refund:
 		return payonce.Declined
-	case a.state.oneOf(refused, abandoned, replaced, reversed, cancelled):
+	// A refusal counts only if its call had the time to ask about the key.
+	case a.state.oneOf(abandoned, replaced, reversed, cancelled), a.state == refused && a.reported:
 		return payonce.NotExecuted
 	}
 	return payonce.Unknown

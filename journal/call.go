@@ -73,11 +73,11 @@ func (c *call) step(ctx context.Context, h history) (any, error) {
 	if second := h.last(isDuplicate); second != nil {
 		return c.replay(h, second) // a second refund, whose first has failed since
 	}
-	if current := h.last(isOpen); current != nil {
-		return c.follow(ctx, h, current)
-	}
 	if hold := h.last(isHeld); hold != nil && c.wanted.kind != provider.Capture {
 		return c.meetHold(ctx, h, hold)
+	}
+	if current := h.last(isOpen); current != nil {
+		return c.follow(ctx, h, current)
 	}
 	if earlier := c.barredBy(h); earlier != nil {
 		return nil, earlier.err()
@@ -164,7 +164,7 @@ func (c *call) passRefusal(ctx context.Context, stored history, a *attempt) (any
 		return nil, errLookAgain
 	}
 	if earlier := c.barredBy(h); earlier != nil {
-		if f.cannotBeAsked() {
+		if f.letsRefusalStand(a) {
 			return nil, earlier.err()
 		}
 		return c.afterDisplacing(h, a, f, nil)
@@ -174,11 +174,12 @@ func (c *call) passRefusal(ctx context.Context, stored history, a *attempt) (any
 	}
 	next := slices.Clone(h)
 	oneRoute := a.via == c.wanted.via && a.provider == c.wanted.provider && a.kind == c.wanted.kind && !a.ChoseID && !c.wanted.ChoseID
-	switch noAccount := a.credential == "" && a.failure.StatusCode == http.StatusUnauthorized && f.cannotBeAsked(); {
+	switch {
 	case oneRoute && (a.provider == "" || a.provider == ownContract || f.State == provider.Absent || f.cannotBeAsked()):
 		next.enter(next.at(a.number), replaced)
 		return c.start(ctx, h, next, a.intent)
-	case noAccount:
+	case a.credential == "" && a.failure.StatusCode == http.StatusUnauthorized && f.letsRefusalStand(a):
+		// No API key was ever accepted for it, so there is no account to ask.
 		next.letRefusalStand(next.at(a.number))
 		return c.start(ctx, h, next, payonce.NewIntent())
 	}
@@ -217,9 +218,8 @@ func (c *call) start(ctx context.Context, stored, h history, intent payonce.Inte
 		c.introduce(ctx, acc)
 	}
 	a.state, a.intent = doubt, intent
-	if len(h) > 0 && h.at(len(h)).state == replaced {
+	if previous := h.last(func(a *attempt) bool { return a.intent.Key() == intent.Key() }); previous != nil {
 		// The key keeps what is known of it.
-		previous := h.at(len(h))
 		previous.dueAt, a.Handle, a.state, a.credential = 0, previous.Handle, refused, previous.credential
 	}
 	h = h.with(a)
@@ -243,7 +243,7 @@ func (c *call) takeClaim(ctx context.Context, a *attempt) error {
 
 // attend looks at or sends an open attempt that has the caller's own request.
 func (c *call) attend(ctx context.Context, h history, a *attempt, v verb) (any, error) {
-	saved, f, err := c.ask(ctx, h, a, task{verb: v})
+	saved, f, err := c.ask(ctx, h, a, task{verb: v, renews: !c.renewed})
 	if err == nil {
 		switch after := saved.at(a.number); {
 		case v == look && after.state == doubt && !after.Unwanted:
@@ -361,7 +361,7 @@ func (h history) refuse(cause error) *payonce.Error {
 		e.PaymentID = paid.paymentID
 		return e
 	}
-	if current := h.last(func(a *attempt) bool { return isOpen(a) && a.state != refused || isHeld(a) }); current != nil {
+	if current := h.last(func(a *attempt) bool { return isOpen(a) && a.outcome() == payonce.Unknown || isHeld(a) }); current != nil {
 		return unknown(current, cause)
 	}
 	return &payonce.Error{Outcome: payonce.NotExecuted, Err: cause}

@@ -65,7 +65,7 @@ func (b *books) cancelStep(ctx context.Context, o order, h history, started time
 		return err
 	}
 	switch a = h.at(a.number); {
-	case a.state == refused && f.cannotBeAsked():
+	case f.letsRefusalStand(a):
 		next := slices.Clone(h)
 		next.letRefusalStand(next.at(a.number))
 		return b.bar(ctx, o, h, next)

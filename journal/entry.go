@@ -138,7 +138,7 @@ func (b *books) next(a *attempt) (string, int64) {
 		return "A person must settle it, since it may have been sent without its key.", 0
 	case a.leased():
 		return "A call is working on it.", a.leaseUntil
-	case hasUntold(a) && (!a.reported || b.hookSince > 0 && a.tellAt >= b.hookSince):
+	case hasUntold(a) && (!a.reported || b.hookSince > 0 && !b.predatesHook(a)):
 		return "The shop is told of the result.", a.tellAt
 	case a.dueAt == 0:
 		return "", 0

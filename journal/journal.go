@@ -63,7 +63,7 @@ type books struct {
 	accounts   sync.Map // name to *account; Open's client has the name ""
 	operations sync.Map // name to *operation
 
-	dueAlarm, tellAlarm *alarm
+	dueAlarm, freshAlarm, tellAlarm *alarm
 }
 
 // An Option changes a default of [Open].
@@ -113,7 +113,7 @@ func WithLogger(log *slog.Logger) Option { return func(s *settings) { s.log = lo
 func Open(ctx context.Context, db *sql.DB, client *payonce.Client, options ...Option) (*Journal, error) {
 	j := &Journal{books: &books{
 		settings: settings{lease: 10 * time.Second, challengeTimeout: 24 * time.Hour},
-		dueAlarm: newAlarm(), tellAlarm: newAlarm(),
+		dueAlarm: newAlarm(), freshAlarm: newAlarm(), tellAlarm: newAlarm(),
 	}}
 	for _, option := range options {
 		option(&j.settings)

@@ -70,6 +70,7 @@ type shop struct {
 	db       *sql.DB
 	server   *mockserver.Server
 	client   *payonce.Client
+	options  []journal.Option
 	// intercept, if set, stands between the client and the server.
 	intercept func(*http.Request, http.RoundTripper) (*http.Response, error)
 }
@@ -100,7 +101,7 @@ func (s *shop) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // replica opens the same journal as another process would.
 func (s *shop) replica() *journal.Journal {
-	j, err := journal.Open(s.t.Context(), s.database.open(s.t), s.client)
+	j, err := journal.Open(s.t.Context(), s.database.open(s.t), s.client, s.options...)
 	must(s.t, err)
 	return j
 }
@@ -190,6 +191,17 @@ func (s *shop) sendsNothing(f func()) {
 	before := s.sent()
 	f()
 	equal(s.t, "requests sent", s.sent()-before, 0)
+}
+
+// recorded returns an order as the journal has it, which must be in this state.
+func (s *shop) recorded(reference string, want journal.State) journal.Order {
+	s.t.Helper()
+	o, err := s.Get(s.t.Context(), reference)
+	must(s.t, err)
+	if o.State != want {
+		s.t.Fatalf("order %q is %s, want %s: %+v", reference, o.State, want, o.Attempts)
+	}
+	return o
 }
 
 // breakDatabase makes every statement of the journal fail until mendDatabase.

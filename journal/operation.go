@@ -230,8 +230,10 @@ func (op *operation) ask(ctx context.Context, v verb, _ history, a *attempt, cle
 	}
 	value, err := op.send(ctx, a)
 	f := interpret(a, value, err, clean)
-	if f.State == provider.Refused && f.err.StatusCode != 0 && op.resolve != nil {
+	if f.State == provider.Refused && op.resolve != nil {
 		// A proxy may have delivered the request all the same.
+		ctx, cancel := context.WithTimeout(ctx, sideLimit)
+		defer cancel()
 		switch found := op.ask(ctx, block, nil, a, false); {
 		case found.State == provider.Dead:
 			f.State, f.Retriable = provider.Dead, true
@@ -262,7 +264,12 @@ func interpret(a *attempt, value any, err error, clean bool) finding {
 	f.err = &payonce.Error{Outcome: e.Outcome, Intent: a.intent, StatusCode: e.StatusCode, Code: e.Code, Message: e.Message,
 		RequestID: e.RequestID, PaymentID: e.PaymentID, Attempts: e.Attempts, Err: conceal(err)}
 	f.StatusCode, f.PaymentID = e.StatusCode, e.PaymentID
-	switch action := payonce.ActionOf(err); {
+	switch action, onlyRefused := payonce.ActionOf(err), backend.OnlyRefused(err); {
+	// A refusal can come as NotExecuted, but it does not show that the key is dead.
+	case onlyRefused && clean:
+		f.State, f.err.Outcome = provider.Refused, payonce.NotExecuted
+	case onlyRefused:
+		f.err.Outcome = payonce.Unknown
 	case e.Outcome == payonce.Declined:
 		f.State = provider.Declined
 	case e.Outcome == payonce.NotExecuted:
@@ -273,10 +280,8 @@ func interpret(a *attempt, value any, err error, clean bool) finding {
 		f.State = provider.Running
 	case errors.Is(err, payonce.ErrKeyReused):
 		f.State = provider.Mismatch
-	case clean && backend.OnlyRefused(err):
-		f.State, f.err.Outcome = provider.Refused, payonce.NotExecuted
 	default:
-		f.err.MayHaveExecuted = !backend.OnlyRefused(err)
+		f.err.MayHaveExecuted = true
 	}
 	return f
 }
@@ -293,7 +298,7 @@ func conceal(err error) error {
 			return worded{known.Error(), err}
 		}
 	}
-	return worded{"errors.As gives the operation's own error", err}
+	return worded{"the operation's Send or Resolve failed", err}
 }
 
 func decode[T any](stored string) (T, error) {

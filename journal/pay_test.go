@@ -162,9 +162,8 @@ func TestAResultIsRecordedAfterTheCallerHasGone(t *testing.T) {
 		_, err := s.Pay(ctx, order("order", "pm_card"))
 		wantOutcome(t, err, payonce.Unknown) // there was no time left to resolve the key
 		wantError(t, err, context.Canceled)
-		o, err := s.Get(t.Context(), "order")
-		must(t, err)
-		equal(t, "state", o.State, journal.Refused)
+		s.recorded("order", journal.Refused)
+		_ = s.unpaid(order("order", ""), payonce.Unknown)
 		equal(t, "unsettled", len(s.unsettled()), 0)
 	})
 }

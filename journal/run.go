@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// askers is how many attempts the provider is asked about at once.
+	// askers is how many attempts of one queue the provider is asked about at once.
 	askers = 64
 	// tellers is how many orders' results are passed on at once.
 	tellers = 8
@@ -24,6 +24,8 @@ const (
 	pollInterval = 15 * time.Second
 	// grace is how long a due attempt that this replica cannot ask about is left for others.
 	grace = time.Minute
+	// freshFor is how long after it falls due an attempt can use the workers that the backlog cannot.
+	freshFor = time.Minute
 )
 
 // Run settles whatever is open until ctx ends, and then returns ctx's error. It
@@ -40,8 +42,9 @@ func (j *Journal) Run(ctx context.Context) error {
 		return errors.New("journal: Run needs the option OnSettled; without it, use Recover")
 	}
 	ctx = payonce.Bulk(ctx)
+	fresh, backlog := j.toAsk(Recovery{}).split(j.freshAlarm)
 	var lanes sync.WaitGroup
-	for _, q := range j.queues(Recovery{}) {
+	for _, q := range []queue{j.toTell(Recovery{}), fresh, backlog} {
 		lanes.Go(func() { j.serve(ctx, q) })
 	}
 	lanes.Wait()
@@ -93,7 +96,7 @@ func (j *Journal) Recover(ctx context.Context, r Recovery) error {
 	if err := j.prepare(payonce.Bulk(ctx)); err != nil {
 		fail(err)
 	}
-	for _, q := range j.queues(r) {
+	for _, q := range []queue{j.toTell(r), j.toAsk(r)} {
 		workers := newCrew(q.width)
 		q.walk.to = now()
 		j.pass(ctx, q, workers, math.MaxInt64, fail)
@@ -102,9 +105,11 @@ func (j *Journal) Recover(ctx context.Context, r Recovery) error {
 	return cmp.Or(ctx.Err(), first)
 }
 
-// queue is one of the two kinds of background work.
+// queue is one kind of background work, with workers of its own. It goes newest first.
 type queue struct {
-	walk  walk
+	walk walk
+	// reach, if set, leaves out what has been due for longer.
+	reach time.Duration
 	width int
 	alarm *alarm
 	// prepare, if set, runs before each of Run's passes.
@@ -113,20 +118,35 @@ type queue struct {
 	do      func(context.Context, *attempt) error
 }
 
-// queues returns the results to tell, and then the attempts to ask about. Both
-// go newest first, so that a backlog that nothing can settle holds up nobody.
-func (b *books) queues(r Recovery) []queue {
-	return []queue{{
+// toTell returns the queue of results that the shop has yet to hear of.
+func (b *books) toTell(r Recovery) queue {
+	return queue{
 		walk:  walk{anyOf: b.untold(b.hook != nil), column: "tell_at", timeOf: func(a *attempt) int64 { return a.tellAt }, newestFirst: true},
 		width: cmp.Or(r.Concurrency, tellers), alarm: b.tellAlarm,
 		takes: func(a *attempt) bool { return a.builtIn() || b.operation(a.operation) != nil },
 		do:    func(ctx context.Context, a *attempt) error { return b.deliver(ctx, a.order, r.Report) },
-	}, {
+	}
+}
+
+// toAsk returns the queue of attempts to ask the provider about.
+func (b *books) toAsk(r Recovery) queue {
+	return queue{
 		walk:  walk{anyOf: []condition{where("due_at > 0")}, column: "due_at", timeOf: func(a *attempt) int64 { return a.dueAt }, newestFirst: true},
 		width: cmp.Or(r.Concurrency, askers), alarm: b.dueAlarm, prepare: b.prepare,
 		takes: func(a *attempt) bool { return b.hasRoute(a) || now() >= after(a.dueAt, grace) },
 		do:    func(ctx context.Context, a *attempt) error { return b.attend(ctx, a.order, a.number, r) },
-	}}
+	}
+}
+
+// split gives first checks and news their own workers, so that they never wait
+// behind attempts that have been tried in vain.
+func (q queue) split(freshAlarm *alarm) (fresh, backlog queue) {
+	isFresh := func(a *attempt) bool { return (a.Checks == 0 || a.Hinted) && now() < after(a.dueAt, freshFor) }
+	fresh, backlog = q, q
+	fresh.reach, fresh.alarm, fresh.prepare = freshFor, freshAlarm, nil
+	fresh.takes = func(a *attempt) bool { return isFresh(a) && q.takes(a) }
+	backlog.takes = func(a *attempt) bool { return !isFresh(a) && q.takes(a) }
+	return fresh, backlog
 }
 
 // prepare takes in what replicas of the first release have written, and notes the accounts.
@@ -156,7 +176,9 @@ func (b *books) serve(ctx context.Context, q queue) {
 			}
 		}
 		// A long pass starts over, so that what has become due meanwhile goes first.
-		q.walk.to = now()
+		if q.walk.to = now(); q.reach > 0 {
+			q.walk.from = after(q.walk.to, -q.reach)
+		}
 		if !b.pass(ctx, q, workers, after(now(), time.Second), fail) {
 			continue
 		}
@@ -224,6 +246,7 @@ func (b *books) check(ctx context.Context, h history, a *attempt, r Recovery) (h
 		finish = r.Finish(ctx, e)
 	}
 	t := task{route: route, verb: b.plan(a, now(), finish), background: true, untold: r.Report != nil}
+	t.renews = t.verb == send
 	if !route.can(t.verb) {
 		return b.putOff(ctx, h, a, "the operation has no Resolve")
 	}
@@ -232,9 +255,9 @@ func (b *books) check(ctx context.Context, h history, a *attempt, r Recovery) (h
 		return nil, err
 	}
 	// A stored 500 or a forgotten key is past what a resend can do.
-	if a = h.at(a.number); t.verb == send && a.state == doubt && !a.leased() && route.can(block) && a.kind != provider.Refund && a.kind != provider.Capture &&
+	if a = h.at(a.number); t.verb == send && a.state == doubt && !a.leased() && route.can(block) && a.kind != provider.Capture &&
 		f.State == provider.Unsure && (f.err.StatusCode == http.StatusInternalServerError || errors.Is(f.err, payonce.ErrKeyExpired)) {
-		t.verb = block
+		t.verb, t.renews = block, a.kind == provider.Refund
 		h, _, err = b.work(bulk, h, h, a.number, t)
 	}
 	return h, err

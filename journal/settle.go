@@ -64,11 +64,14 @@ func (b *books) settle(ctx context.Context, entry Entry, outcome payonce.Outcome
 	if err != nil {
 		return err
 	}
+	var written attempt
 	_, err = b.change(ctx, o, nil, true, func(order *history) error {
 		h := *order
 		a := h.at(a.number)
 		before := a.state
 		switch {
+		case before == written.state && a.changedAt == written.changedAt:
+			return nil // the write went through, although its reply did not say so
 		case blocked && before.failed():
 			a.tellAt = min(a.tellAt, now())
 		case result == nil && a.leased():
@@ -84,6 +87,7 @@ func (b *books) settle(ctx context.Context, entry Entry, outcome payonce.Outcome
 			b.schedule(a, true)
 		}
 		a.sign(ctx)
+		written = *a
 		return nil
 	})
 	return err

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 )
 
 // commit saves next in place of stored. With tell, OnSettled gets the order's
 // untold results in the same transaction; if that fails, they are saved untold.
 func (b *books) commit(ctx context.Context, stored, next history, tell bool) (history, error) {
+	b.markNewResults(stored, next)
 	next.dropStaleFailures()
 	for i := range stored {
 		// What one attempt does to another changes when that one is due.
@@ -30,6 +32,27 @@ func (b *books) commit(ctx context.Context, stored, next history, tell bool) (hi
 	}
 	return b.save(ctx, stored, next, nil)
 }
+
+// markNewResults keeps the results that next adds apart from those that the shop had before it had a hook.
+func (b *books) markNewResults(stored, next history) {
+	for i := range next {
+		a := &next[i]
+		var was attempt
+		if i < len(stored) {
+			was = stored[i]
+		}
+		if len(a.untold) <= len(was.untold) {
+			continue
+		}
+		if b.predatesHook(&was) {
+			a.untold = strings.TrimPrefix(a.untold, was.untold+",")
+		}
+		a.tellAt = max(a.tellAt, b.hookSince) // this replica's clock may be behind
+	}
+}
+
+// predatesHook reports whether the shop had a's results before the journal was first opened with OnSettled.
+func (b *books) predatesHook(a *attempt) bool { return a.reported && a.tellAt < b.hookSince }
 
 func hasUntold(a *attempt) bool { return a.untold != "" }
 
@@ -49,8 +72,8 @@ func (b *books) tell(ctx context.Context, stored, next history) (history, error)
 	for i := range told {
 		a := &told[i]
 		results := a.untoldResults()
-		if a.reported && a.tellAt < b.hookSince {
-			results = nil // the shop had these before it had a hook
+		if b.predatesHook(a) {
+			results = nil
 		}
 		a.setUntold(nil)
 		for _, result := range results {
@@ -83,7 +106,10 @@ func (b *books) save(ctx context.Context, stored, next history, inside func(cont
 	saved, err := b.store.save(ctx, stored, next, inside)
 	for i := range saved {
 		a := &saved[i]
-		b.dueAlarm.ringBefore(a.dueAt)
+		if !a.leased() { // a call that is at work ends with another save
+			b.dueAlarm.ringBefore(a.dueAt)
+			b.freshAlarm.ringBefore(a.dueAt)
+		}
 		b.tellAlarm.ringBefore(a.tellAt)
 		level := slog.LevelInfo
 		if a.state.oneOf(duplicate, untracked) {

@@ -41,7 +41,8 @@ func (a *attempt) upgrade(unreported bool) {
 		}
 	}
 	a.reported = !unreported
-	if unreported && a.state.isResult() {
+	// A result that such a replica has returned is still owed to OnSettled, if that is older.
+	if a.state.isResult() && (unreported || now() < after(a.createdAt, watchFor)) {
 		a.untold, a.tellAt = string(a.state), max(a.createdAt, a.leaseUntil)
 	}
 	if a.state == doubt || a.state == refused && now() < after(a.createdAt, watchFor) {

@@ -29,6 +29,8 @@ type task struct {
 	answers func(a *attempt) bool
 	// successorFollows keeps a failure from the shop for now, since a newer attempt is about to outdate it.
 	successorFollows bool
+	// renews says that the request goes on under a new key if its own ends through nobody's wish.
+	renews bool
 	// untold leaves all results for a later step to tell.
 	untold bool
 }
@@ -71,11 +73,12 @@ func (b *books) work(ctx context.Context, stored, h history, number int, t task)
 
 	// What was learnt is worth keeping even if the caller has gone.
 	ctx = context.WithoutCancel(ctx)
+	t.successorFollows = t.successorFollows || t.renews && before.state == doubt && f.invitesSuccessor()
 	tell := !t.untold && (!t.successorFollows || f.value != nil || claimed.state == held)
 	h, err = b.change(ctx, claimed.order, h, tell, func(h *history) error {
 		return b.learn(h, &before, &claimed, t, f)
 	})
-	if acc, ok := t.route.(*account); ok && err == nil {
+	if acc, ok := t.route.(*account); ok && err == nil && f.State == provider.Succeeded {
 		b.noteWitness(ctx, acc, h.at(f.about))
 	}
 	return h, f, err
@@ -159,8 +162,8 @@ func (b *books) learn(order *history, before, claimed *attempt, t task, f findin
 		b.schedule(a, f.State != provider.Unsure)
 		b.schedule(subject, f.State != provider.Unsure)
 	}
-	// A request that ended through nobody's wish, and was to be finished, goes on under a new key.
-	if t.background && t.verb == send && from == doubt && subject.state == abandoned && f.invitesSuccessor() &&
+	// A caller makes the successor itself.
+	if t.background && t.renews && from == doubt && subject.state == abandoned && (f.invitesSuccessor() || t.verb == block) &&
 		subject.number == len(h) && len(h) < maxSuccessors && h.last(isPaid) == nil {
 		successor := subject.successor()
 		if len(h) > 1 {
@@ -261,6 +264,9 @@ func (a *attempt) noteIDs(value any) {
 	case *payonce.Payment:
 		if v != nil {
 			a.paymentID = storableID(v.ID)
+			if a.kind == provider.Hold && v.Amount > 0 && v.Amount < a.amount { // a part of it was captured elsewhere
+				a.amount, a.terms = v.Amount, paymentTerms(v.Amount, a.currency)
+			}
 		}
 	case *payonce.Refund:
 		if v != nil {
