@@ -148,8 +148,9 @@ func (b *books) prove(ctx context.Context, acc *account, h history, a *attempt) 
 		return false, err
 	}
 	if theirs := cmp.Or(a.account, noted); theirs != "" {
-		if ours, _ := acc.askID(ctx); ours != "" {
-			return ours == theirs, nil
+		// Unequal ids prove nothing: two apps of one PayPal merchant have their own.
+		if ours, _ := acc.askID(ctx); ours == theirs {
+			return true, nil
 		}
 	}
 	witness, err := b.store.note(ctx, witnessNote+a.credential)

@@ -83,12 +83,13 @@ type detail struct {
 
 func (a *attempt) leased() bool { return a.leaseUntil > now() }
 
-// moneyID returns the provider's id of the movement that a made.
-func (a *attempt) moneyID() string {
+// sameMoney reports whether two attempts are known to be about one payment, or one refund.
+func (a *attempt) sameMoney(other *attempt) bool {
+	ours, theirs := a.paymentID, other.paymentID
 	if a.kind == provider.Refund {
-		return a.refundID
+		ours, theirs = a.refundID, other.refundID
 	}
-	return a.paymentID
+	return ours != "" && ours == theirs && a.provider == other.provider && a.via == other.via
 }
 
 func (a *attempt) untoldResults() (results []state) {
@@ -193,6 +194,8 @@ func (a *attempt) err() *payonce.Error {
 		e.PaymentID, e.Err = a.paymentID, worded{"it waits for the provider or a bank", payonce.ErrPending}
 	case f.Cause != "":
 		e.Err = errors.New(f.Cause)
+	case a.state.oneOf(abandoned, reversed) && f.StatusCode/100 == 2 && f.Code == "" && f.Message == "":
+		e.StatusCode, e.Err = 0, errors.New("it was cancelled at the provider, or has lapsed")
 	case f == failure{}:
 		e.Err = errors.New("no reply was recorded")
 	}

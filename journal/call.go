@@ -223,8 +223,8 @@ func (c *call) start(ctx context.Context, stored, h history, intent payonce.Inte
 		previous.dueAt, a.Handle, a.state, a.credential = 0, previous.Handle, refused, previous.credential
 	}
 	h = h.with(a)
-	c.asked[len(h)] = true
 	saved, f, err := c.work(ctx, stored, h, len(h), task{route: r, verb: send, answers: c.gets})
+	c.asked[len(h)] = err == nil
 	return c.conclude(saved, h.at(len(h)), f, err)
 }
 

@@ -103,7 +103,7 @@ func TestSettlingAChallengeAsDeclinedEndsItAtTheProvider(t *testing.T) {
 		id := c.pending(order("order", challengeCard))
 		must(t, c.server.BuyerFails(id))
 		must(t, c.Settle(t.Context(), c.recorded("order", journal.Pending).Attempts[0], payonce.Declined, nil))
-		c.wantTold("order", journal.Declined)
+		c.wantTold("order", journal.NotExecuted) // the provider's word for it
 		equal(t, "a second try works", c.server.BuyerPays(id, "pm_second") == nil, false)
 		c.paid(order("order", "pm_card"))
 		c.wantCharges("pm_card")

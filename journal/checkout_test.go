@@ -206,13 +206,23 @@ func (s *shop) refund(reference, paymentID string, want payonce.Outcome) (*payon
 	return refund, err
 }
 
-// confirmInDoubt pays on Stripe. The create works, the confirm meets the fault, and then Stripe is out of reach.
-func (s *shop) confirmInDoubt(params payonce.PaymentParams, fault mockserver.Fault) {
+// cutOffAt runs f. Its request that moves money meets the fault, and then the provider is out of reach.
+func (s *shop) cutOffAt(fault mockserver.Fault, f func()) {
+	s.intercept = func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.Method != http.MethodPost || strings.HasSuffix(r.URL.Path, "/token") || r.URL.Path == "/v1/payment_intents" {
+			return next.RoundTrip(r)
+		}
+		s.server.Script(fault)
+		defer s.disconnect()
+		return next.RoundTrip(r)
+	}
+	defer func() { s.intercept = nil }()
+	f()
+}
+
+func (s *shop) payInDoubt(params payonce.PaymentParams, fault mockserver.Fault) {
 	s.t.Helper()
-	s.server.Script(mockserver.None, fault)
-	s.server.Sustain(mockserver.DropBefore, mockserver.DropBefore.OnLookups())
-	defer s.server.ClearFaults()
-	_ = s.unpaid(params, payonce.Unknown)
+	s.cutOffAt(fault, func() { _ = s.unpaid(params, payonce.Unknown) })
 	s.recorded(params.Reference, journal.InDoubt)
 }
 

@@ -73,11 +73,9 @@ func TestAHoldThatLapsesFreesTheOrder(t *testing.T) {
 
 func TestRunNeverVoidsAHoldThatWasInDoubt(t *testing.T) {
 	inEachCheckout(t, stripe, func(t *testing.T, c *checkout) {
-		c.server.Script(mockserver.None, mockserver.DropAfter)
-		c.server.Sustain(mockserver.DropBefore, mockserver.DropBefore.OnLookups())
-		_, err := c.Authorize(t.Context(), order("order", "pm_card"))
+		var err error
+		c.cutOffAt(mockserver.DropAfter, func() { _, err = c.Authorize(t.Context(), order("order", "pm_card")) })
 		wantOutcome(t, err, payonce.Unknown)
-		c.server.ClearFaults()
 		time.Sleep(time.Hour)
 		c.runFor(time.Minute)
 		c.wantTold("order", journal.Held)
@@ -91,11 +89,10 @@ func TestRunFinishesACaptureAtAnyAge(t *testing.T) {
 		faults := []mockserver.Fault{mockserver.DropBefore, mockserver.DropAfter, mockserver.ErrorBefore, mockserver.ErrorAfter}
 		for _, fault := range faults {
 			c.held(order(string(fault), "pm_card"))
-			c.server.Script(fault, mockserver.None.OnLookups())
-			c.server.Sustain(mockserver.DropBefore, mockserver.DropBefore.OnLookups())
-			_, err := c.Capture(t.Context(), string(fault), 0)
-			wantOutcome(t, err, payonce.Unknown)
-			c.server.ClearFaults()
+			c.cutOffAt(fault, func() {
+				_, err := c.Capture(t.Context(), string(fault), 0)
+				wantOutcome(t, err, payonce.Unknown)
+			})
 			c.held(order(string(fault), "pm_card")) // a redelivery of the first job
 		}
 		time.Sleep(2 * day)
@@ -135,7 +132,7 @@ func TestCancelBarsAnOrderForGood(t *testing.T) {
 		c.server.ClearFaults()
 		challenge := c.pending(order("challenge", challengeCard))
 		hold := c.held(order("held", "pm_card"))
-		c.confirmInDoubt(order("late", "pm_card"), mockserver.Late.For(time.Hour))
+		c.payInDoubt(order("late", "pm_card"), mockserver.Late.For(time.Hour))
 
 		references := []string{"unseen", "not executed", "challenge", "held", "late"}
 		for _, reference := range append(references, references...) {
@@ -162,7 +159,7 @@ func TestCancelBarsAnOrderForGood(t *testing.T) {
 func TestCancelFailsOnAnOrderThatIsOrMayBePaid(t *testing.T) {
 	inEachCheckout(t, stripe, func(t *testing.T, c *checkout) {
 		c.paid(order("paid", "pm_card"))
-		c.confirmInDoubt(order("charged", "pm_card"), mockserver.DropAfter)
+		c.payInDoubt(order("charged", "pm_card"), mockserver.DropAfter)
 		must(t, c.server.BuyerPays(c.pending(order("passed", challengeCard)), ""))
 		for _, reference := range []string{"paid", "charged", "passed"} {
 			wantError(t, c.Cancel(t.Context(), reference), journal.ErrAlreadyPaid)
@@ -170,7 +167,7 @@ func TestCancelFailsOnAnOrderThatIsOrMayBePaid(t *testing.T) {
 		}
 
 		// Run would otherwise finish this one.
-		c.confirmInDoubt(order("unsent", "pm_card"), mockserver.DropBefore)
+		c.payInDoubt(order("unsent", "pm_card"), mockserver.DropBefore)
 		c.disconnect()
 		wantError(t, c.Cancel(t.Context(), "unsent"), journal.ErrUnsettled)
 		c.intercept = nil

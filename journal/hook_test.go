@@ -101,7 +101,7 @@ func TestANewOnSettledIsSparedWhatTheShopAlreadyHad(t *testing.T) {
 		c.options = nil
 		c.reopen(stripe.key)
 		refund, _ := c.refund("refund", c.paid(order("shipped", "pm_card")).ID, payonce.Succeeded)
-		c.confirmInDoubt(order("open", "pm_card"), mockserver.DropAfter)
+		c.payInDoubt(order("open", "pm_card"), mockserver.DropAfter)
 
 		c.reopen(stripe.key, hook...)
 		must(t, c.server.BankFails(refund.ID))

@@ -103,7 +103,7 @@ func WithChallengeTimeout(d time.Duration) Option {
 	return func(s *settings) { s.challengeTimeout = d }
 }
 
-// WithLogger logs each change of an attempt's state at level Info, and what
+// WithLogger logs each new state that an attempt reaches at level Info, and what
 // needs a look at Warn. By default nothing is logged.
 func WithLogger(log *slog.Logger) Option { return func(s *settings) { s.log = log } }
 

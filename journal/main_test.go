@@ -38,20 +38,26 @@ var engines = []struct {
 type database struct {
 	Dialect     journal.Dialect
 	Driver, DSN string
+	// mishaps, if set, stand between the journal and the driver.
+	mishaps *mishaps
 }
 
 func newDatabase(t testing.TB, dialect journal.Dialect) database {
 	for _, engine := range engines {
 		if engine.dialect == dialect && engine.server != nil {
-			return database{dialect, engine.server.Driver, testserver.Shared(t, engine.server).NewDatabase(t)}
+			return database{Dialect: dialect, Driver: engine.server.Driver, DSN: testserver.Shared(t, engine.server).NewDatabase(t)}
 		}
 	}
-	return database{dialect, "sqlite", filepath.Join(t.TempDir(), "shop.db")}
+	return database{Dialect: dialect, Driver: "sqlite", DSN: filepath.Join(t.TempDir(), "shop.db") + "?_pragma=synchronous(off)"}
 }
 
 func (d database) open(t testing.TB) *sql.DB {
 	db, err := sql.Open(d.Driver, d.DSN)
 	must(t, err)
+	if d.mishaps != nil {
+		db.Close()
+		db = sql.OpenDB(unreliable{d, db.Driver()})
+	}
 	t.Cleanup(func() { db.Close() })
 	return db
 }

@@ -265,7 +265,7 @@ func interpret(a *attempt, value any, err error, clean bool) finding {
 		RequestID: e.RequestID, PaymentID: e.PaymentID, Attempts: e.Attempts, Err: conceal(err)}
 	f.StatusCode, f.PaymentID = e.StatusCode, e.PaymentID
 	switch action, onlyRefused := payonce.ActionOf(err), backend.OnlyRefused(err); {
-	// A refusal can come as NotExecuted, but it does not show that the key is dead.
+	// Whatever its outcome, a refusal does not show that the key is dead.
 	case onlyRefused && clean:
 		f.State, f.err.Outcome = provider.Refused, payonce.NotExecuted
 	case onlyRefused:

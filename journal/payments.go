@@ -93,7 +93,7 @@ func (j *Journal) describePayment(a *attempt, params payonce.PaymentParams) erro
 	j.payer.stamp(a)
 	chosen, err := j.payer.check(a)
 	if chosen != "" {
-		a.ChoseID, a.claim = true, digest(j.payer.provider+"\x00"+chosen)
+		a.ChoseID, a.claim, a.paymentID = true, digest(j.payer.provider+"\x00"+chosen), storableID(chosen)
 	}
 	return err
 }
@@ -114,10 +114,15 @@ func (j *Journal) Capture(ctx context.Context, reference string, amount int64) (
 			return ErrCancelled
 		case hold == nil:
 			return errors.New("no money is held for this order: it was not authorized, or its hold has ended")
-		case amount < 0 || amount > hold.amount:
-			return fmt.Errorf("the amount to capture must be from 1 to %d, or 0 for all, not %d", hold.amount, amount)
 		}
-		r := clientRequest{PaymentID: hold.paymentID, Amount: cmp.Or(amount, hold.amount), Reference: reference}
+		authorized, err := decode[clientRequest](hold.request)
+		if err != nil {
+			return err
+		}
+		if amount < 0 || amount > authorized.Amount {
+			return fmt.Errorf("the amount to capture must be from 1 to %d, or 0 for all, not %d", authorized.Amount, amount)
+		}
+		r := clientRequest{PaymentID: hold.paymentID, Amount: cmp.Or(amount, authorized.Amount), Reference: reference}
 		c.wanted.describe(r, paymentTerms(r.Amount, hold.currency), "capture of "+hold.intent.Key())
 		c.wanted.currency, c.wanted.via, c.wanted.provider = hold.currency, hold.via, hold.provider
 		return nil

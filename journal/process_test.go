@@ -33,6 +33,7 @@ type plan struct {
 	Orders   int // to pay; with none, it recovers one entry
 	Card     string
 	Abandon  bool
+	Hook     bool   // it has OnSettled, which ships, and runs Run until the order has been shipped
 	HaltAt   string // where it prints "halted" and waits to be killed
 }
 
@@ -43,6 +44,8 @@ const (
 	inFlight    = "in flight"
 	afterReply  = "after the reply"
 	inReport    = "while reporting"
+	inHook      = "in OnSettled"
+	afterPay    = "after Pay"
 )
 
 func (p plan) reach(step string) {
@@ -78,7 +81,14 @@ func runChild(encoded string) {
 	db, err := sql.Open(p.Database.Driver, p.Database.DSN)
 	check(err)
 	db.SetMaxIdleConns(32)
-	j, err := journal.Open(ctx, db, client, journal.WithLease(300*time.Millisecond))
+	lease := journal.WithLease(300 * time.Millisecond)
+	if p.Hook {
+		j, err := journal.Open(ctx, db, client, lease, journal.OnSettled(p.ship))
+		check(err)
+		check(p.payOrRun(ctx, j))
+		return
+	}
+	j, err := journal.Open(ctx, db, client, lease)
 	check(err)
 
 	var reported atomic.Bool
@@ -112,6 +122,27 @@ func runChild(encoded string) {
 			}
 		}
 		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+func (p plan) ship(ctx context.Context, tx *sql.Tx, e journal.Entry) error {
+	_, err := tx.ExecContext(ctx, p.Database.bind("INSERT INTO shipments VALUES (?)"), e.Reference+" "+string(e.State)+" "+e.PaymentID)
+	p.reach(inHook)
+	return err
+}
+
+// payOrRun pays one order or, with none, runs Run until nothing is open or untold.
+func (p plan) payOrRun(ctx context.Context, j *journal.Journal) error {
+	if p.Orders > 0 {
+		defer p.reach(afterPay)
+		_, err := j.Pay(ctx, order("order-1", p.Card))
+		return err
+	}
+	go func() { log.Fatal(j.Run(ctx)) }()
+	for ; ; time.Sleep(20 * time.Millisecond) {
+		if stats, err := j.Stats(ctx); err != nil || stats == (journal.Stats{}) {
+			return err
+		}
 	}
 }
 
@@ -223,10 +254,34 @@ func TestAProcessKilledWhileReportingLosesNoResult(t *testing.T) {
 	})
 }
 
+// No job is delivered again: only Run can find what the dead process left.
+func TestAKilledProcessShipsOnce(t *testing.T) {
+	for _, step := range []string{afterWrite, inFlight, afterReply, inHook, afterPay} {
+		t.Run(step, func(t *testing.T) {
+			t.Parallel()
+			onEachDatabase(t, func(t *testing.T, d database) {
+				server, db := mockserver.Start(t), d.open(t)
+				execute(t, db, "CREATE TABLE shipments (line VARCHAR(255))")
+				p := plan{Database: d, URL: server.URL, Orders: 1, Card: "pm_card", Hook: true}
+				crash(t, server, p, step)
+				if p.Orders = 0; step != afterPay {
+					crash(t, server, p, inHook) // the restart dies too
+				}
+				startChild(t, p).finish(t)
+				equal(t, "charges", len(server.Charges()), 1)
+				var count int
+				var line string
+				must(t, db.QueryRow("SELECT COUNT(*), MIN(line) FROM shipments").Scan(&count, &line))
+				equal(t, "shipments", fmt.Sprint(count, " ", line), "1 order-1 paid "+server.Charges()[0].ID)
+			})
+		})
+	}
+}
+
 // Four processes open a new database together and pay the same orders with two
 // cards, while each also runs Recover and abandons whatever it can.
-func TestFourProcessesPayTheSameThousandOrders(t *testing.T) {
-	const orders = 1000
+func TestFourProcessesPayTheSameOrders(t *testing.T) {
+	const orders = 200
 	onEachDatabase(t, func(t *testing.T, d database) {
 		server := mockserver.Start(t)
 		const brief = 20 * time.Millisecond

@@ -27,6 +27,9 @@ func TestARefusalThatHidesAChargeNeverLeadsToASecond(t *testing.T) {
 	for _, a := range []api{ownAPI, coreAPI, stripe} {
 		t.Run(a.name, func(t *testing.T) {
 			inEachCheckout(t, a, func(t *testing.T, c *checkout) {
+				if a.name == "core" {
+					c.server.Expect(mockserver.KeyReused) // the other card goes out under the first one's key
+				}
 				orders := 0
 				for _, status := range refusals {
 					for _, card := range []string{"pm_card", "pm_other"} {
@@ -38,8 +41,8 @@ func TestARefusalThatHidesAChargeNeverLeadsToASecond(t *testing.T) {
 						equal(t, "the first call failed", err != nil, true)
 						equal(t, "charges after it", len(c.server.Charges()), orders)
 
-						if _, err = c.Pay(t.Context(), order(reference, card)); a.name == "core" && status%100 != 1 && err != nil {
-							wantError(t, err, journal.ErrUnsettled) // no refusal of this API's, so doubt
+						if _, err = c.Pay(t.Context(), order(reference, card)); a.name == "core" && status != 401 && status != 429 && err != nil {
+							wantError(t, err, journal.ErrUnsettled) // this API defines no such refusal, so it is in doubt
 							_, err = c.Pay(t.Context(), order(reference, "pm_card"))
 						}
 						must(t, err)
@@ -149,6 +152,7 @@ func TestASecondWriteUnderOneIntentIsUnknown(t *testing.T) {
 		}
 		charges, err := journal.Register(s.Journal, definition)
 		must(t, err)
+		s.server.Script(mockserver.ErrorAfter)
 		for range 2 {
 			_, err = charges.Do(t.Context(), "order", charge{"order", "pm_card", 50_000})
 			wantOutcome(t, err, payonce.Unknown)
@@ -202,7 +206,7 @@ func TestARequestThatAServerFailureEndedNeedsNoPayAgain(t *testing.T) {
 		c.paid(order("at once", "pm_card"))
 
 		// A call that finds its attempt dead goes on by itself, and the shop hears of no failure.
-		c.confirmInDoubt(order("later", "pm_card"), mockserver.ErrorBefore)
+		c.payInDoubt(order("later", "pm_card"), mockserver.ErrorBefore)
 		c.paid(order("later", "pm_card"))
 		c.wantTold("later", journal.Paid)
 		c.wantCharges("pm_card", "pm_card")

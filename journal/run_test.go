@@ -25,7 +25,7 @@ func TestRunSettlesEveryDoubtAfterDowntime(t *testing.T) {
 	inEachCheckout(t, stripe, func(t *testing.T, c *checkout) {
 		for _, downtime := range []time.Duration{10 * time.Minute, 2 * day} {
 			for fault := range doubts {
-				c.confirmInDoubt(order(fmt.Sprint(fault, downtime), "pm_card"), fault)
+				c.payInDoubt(order(fmt.Sprint(fault, downtime), "pm_card"), fault)
 			}
 			time.Sleep(downtime)
 			c.runFor(time.Second)
@@ -40,11 +40,11 @@ func TestRunSettlesEveryDoubtAfterDowntime(t *testing.T) {
 func TestRunFinishesAPaymentForFiveMinutes(t *testing.T) {
 	inEachCheckout(t, stripe, func(t *testing.T, c *checkout) {
 		for fault := range doubts {
-			c.confirmInDoubt(order(string(fault), "pm_card"), fault)
+			c.payInDoubt(order(string(fault), "pm_card"), fault)
 			c.runFor(5 * time.Second)
 			c.wantTold(string(fault), journal.Paid)
 		}
-		c.confirmInDoubt(order("too late", "pm_card"), mockserver.DropBefore)
+		c.payInDoubt(order("too late", "pm_card"), mockserver.DropBefore)
 		c.disconnect()
 		c.runFor(5 * time.Minute)
 		c.intercept = nil
@@ -55,47 +55,34 @@ func TestRunFinishesAPaymentForFiveMinutes(t *testing.T) {
 }
 
 func TestRunAlwaysFinishesARefund(t *testing.T) {
-	for _, a := range []api{ownAPI, stripe} {
-		t.Run(a.name, func(t *testing.T) {
-			inEachCheckout(t, a, func(t *testing.T, c *checkout) {
-				id := c.paid(order("order", "pm_card")).ID
-				for fault := range doubts {
-					c.server.Script(fault)
-					if a.name == "stripe" {
-						c.server.Script(mockserver.None.OnLookups()) // it reads the payment first
-					}
-					c.server.Sustain(mockserver.DropBefore, mockserver.DropBefore.OnLookups())
-					_, _ = c.refund(string(fault), id, payonce.Unknown)
-					c.server.ClearFaults()
-				}
-				time.Sleep(time.Hour)
-				c.runFor(3 * day)
-				for fault := range doubts {
-					c.wantTold(string(fault), journal.Refunded)
-				}
-				equal(t, "refunds", len(c.server.Refunds()), len(doubts))
-			})
-		})
-	}
+	atEach(t, []api{ownAPI, stripe, toss, portOne, payPal}, func(t *testing.T, c *checkout) {
+		id := c.paid(c.purchase("order-1", "pm_card")).ID
+		for fault := range doubts {
+			c.cutOffAt(fault, func() { _, _ = c.refund(string(fault), id, payonce.Unknown) })
+		}
+		// A stored 500 is replayed until its key expires, which takes up to 45 days.
+		for _, downtime := range []time.Duration{time.Hour, 50 * day} {
+			time.Sleep(downtime)
+			c.runFor(time.Minute)
+		}
+		for fault := range doubts {
+			c.wantTold(string(fault), journal.Refunded)
+		}
+		equal(t, "refunds", len(c.server.Refunds()), len(doubts))
+	})
 }
 
 // Stripe may still complete a refund that it answered with a 500, so an hour of absence shows nothing.
 func TestARefundBehindAStored500StaysInDoubtUntilItsKeyExpires(t *testing.T) {
 	inEachCheckout(t, stripe, func(t *testing.T, c *checkout) {
 		id := c.paid(order("order", "pm_card")).ID
-		c.server.Script(mockserver.ErrorBefore)
-		_, _ = c.refund("refund", id, payonce.Unknown)
-		time.Sleep(30 * time.Hour)
-		must(t, c.Recover(t.Context(), always(false)))
-		time.Sleep(30 * time.Hour)
-		must(t, c.Recover(t.Context(), always(false)))
-		c.wantTold("refund", journal.NotExecuted)
-
-		c.server.Script(mockserver.ErrorBefore)
-		_, _ = c.refund("younger", id, payonce.Unknown)
-		time.Sleep(2 * time.Hour)
-		must(t, c.Recover(t.Context(), always(false)))
-		c.wantTold("younger")
+		c.cutOffAt(mockserver.ErrorBefore, func() { _, _ = c.refund("refund", id, payonce.Unknown) })
+		for _, want := range [][]journal.State{nil, {journal.NotExecuted}} {
+			time.Sleep(2 * time.Hour)
+			must(t, c.Recover(t.Context(), always(false)))
+			c.wantTold("refund", want...)
+			time.Sleep(2 * day)
+		}
 	})
 }
 
@@ -124,7 +111,7 @@ func TestARefundThatFailsLaterIsReversed(t *testing.T) {
 
 func TestAttemptsThatNothingCanSettleBackOffAndHoldUpNobody(t *testing.T) {
 	inEachCheckout(t, ownAPI, func(t *testing.T, c *checkout) {
-		const stuck = 150
+		const stuck = 70 // more than there are workers
 		var slow atomic.Bool
 		var sends atomic.Int64
 		op, err := journal.Register(c.Journal, journal.Operation[int, int]{Name: "stuck",

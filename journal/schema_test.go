@@ -84,7 +84,7 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 	_, err = journal.Schema("oracle")
 	wantText(t, err, "postgresql")
 
-	memory := database{journal.SQLite, "sqlite", ":memory:"}.open(t)
+	memory := database{Dialect: journal.SQLite, Driver: "sqlite", DSN: ":memory:"}.open(t)
 	_, err = journal.Open(t.Context(), memory, nil, journal.WithLease(10))
 	wantText(t, err, "WithLease(10ns)")
 	_, err = journal.Open(t.Context(), memory, nil)
@@ -107,7 +107,7 @@ func TestConnectionSettingsDoNotChangeTheResult(t *testing.T) {
 		dialect  journal.Dialect
 		settings string
 	}{
-		{journal.SQLite, "?_pragma=journal_mode(WAL)&_pragma=busy_timeout(5000)"},
+		{journal.SQLite, "&_pragma=journal_mode(WAL)&_pragma=busy_timeout(5000)"},
 		{journal.PostgreSQL, "&default_transaction_isolation=serializable"},
 		{journal.PostgreSQL, "&default_query_exec_mode=simple_protocol"},
 		{journal.MySQL, "?clientFoundRows=true&interpolateParams=true&sql_mode=''"},
@@ -146,7 +146,7 @@ func TestADatabaseServerThatCrashesAfterTheCharge(t *testing.T) {
 		t.Run(string(engine.dialect), func(t *testing.T) {
 			t.Parallel()
 			server := testserver.Start(t, engine.server)
-			s := newShop(t, database{engine.dialect, engine.server.Driver, server.NewDatabase(t)})
+			s := newShop(t, database{Dialect: engine.dialect, Driver: engine.server.Driver, DSN: server.NewDatabase(t)})
 			s.db.SetMaxIdleConns(0)
 			s.afterNextReply(server.Stop)
 			payment := s.paid(order("order", "pm_card"))

@@ -1,9 +1,12 @@
 package journal_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
+	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -14,18 +17,27 @@ import (
 	"github.com/payonce/payonce/mockserver"
 )
 
-// fill adds count rows, in whole thousands, like those of paid orders. Their
-// references are those that scattered gives to the numbers from first on.
-func fill(t testing.TB, db *sql.DB, dialect journal.Dialect, first, count int) {
-	n := fmt.Sprintf("((CAST(a.n AS BIGINT) * 1000 + b.n + %d) * 2654435761 %% 4294967296)", first)
-	reference := "'order-' || " + n
+// rows describes attempts for fill. createdAt and dueAt are SQL, in which n is the row's number.
+type rows struct {
+	first, count     int // count is in whole thousands
+	state            string
+	createdAt, dueAt string
+}
+
+// fill adds rows like those of Stripe orders. Their references are what scattered gives their numbers.
+func fill(t testing.TB, db *sql.DB, dialect journal.Dialect, r rows) {
+	integer, text := "BIGINT", func(prefix string) string { return "'" + prefix + "' || (n * 2654435761 % 4294967296)" }
 	if dialect == journal.MySQL {
-		reference = "CONCAT('order-', " + strings.Replace(n, "BIGINT", "SIGNED", 1) + ")"
+		integer, text = "SIGNED", func(prefix string) string { return "CONCAT('" + prefix + "', n * 2654435761 % 4294967296)" }
 	}
-	execute(t, db, fmt.Sprintf(`INSERT INTO payonce_journal
-		WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 999)
-		SELECT 'payment', %s, 1, 2, 'succeeded', 1, 0, 0, '%s', '50000 KRW', '%032d', '%090d', '%0250d'
-		FROM numbers a, numbers b WHERE a.n < %d ORDER BY 2`, reference, payonce.NewIntent(), 0, 0, 0, count/1000))
+	execute(t, db, fmt.Sprintf(`INSERT INTO payonce_journal (operation, reference, attempt, revision, state, sends, pending, lease_until,
+			intent, terms, fingerprint, request, result, kind, provider, amount, currency, created_at, changed_at, due_at, idempotency_key, payment_id)
+		WITH RECURSIVE digits (d) AS (SELECT 0 UNION ALL SELECT d + 1 FROM digits WHERE d < 999)
+		SELECT 'payment', %s, 1, 2, '%s', 1, 0, 0, '%s', '50000 KRW', '%032d', '{"amount":50000,"reference":"%070d"}', '{"ID":"%0240d"}',
+			'pay', 'stripe', 50000, 'KRW', %s, %[7]s, %s, %s, %s
+		FROM (SELECT CAST(a.d AS %s) * 1000 + b.d + %d AS n FROM digits a, digits b WHERE a.d < %d) AS numbers`,
+		text("order-"), r.state, payonce.NewIntent(), 0, 0, 0, r.createdAt, cmp.Or(r.dueAt, "0"),
+		text(strings.Repeat("k", 26)), text("pi_filled_"), integer, r.first, r.count/1000))
 }
 
 // scattered spreads new orders over the whole index, which is its worst case.
@@ -35,109 +47,200 @@ func scattered(n int) string { return fmt.Sprint("order-", uint32(n)*2654435761)
 func durable(b *testing.B, name string) database {
 	switch name {
 	case "postgresql":
-		return database{journal.PostgreSQL, "pgx", testserver.Start(b, testserver.Postgres, "--fsync=on").NewDatabase(b)}
+		return database{Dialect: journal.PostgreSQL, Driver: "pgx", DSN: testserver.Start(b, testserver.Postgres, "--fsync=on").NewDatabase(b)}
 	case "mariadb":
-		return database{journal.MySQL, "mysql", testserver.Start(b, testserver.MariaDB, "--innodb-flush-log-at-trx-commit=1").NewDatabase(b)}
+		return database{Dialect: journal.MySQL, Driver: "mysql", DSN: testserver.Start(b, testserver.MariaDB, "--innodb-flush-log-at-trx-commit=1").NewDatabase(b)}
 	}
-	d := newDatabase(b, journal.SQLite)
-	if name == "sqlite-wal" {
-		d.DSN += "?_pragma=journal_mode(WAL)"
-	}
-	return d
+	return database{Dialect: journal.SQLite, Driver: "sqlite", DSN: b.TempDir() + "/shop.db?_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)"}
 }
 
-// beside times f in turn with the floor, so that both meet the same disk and load.
-func beside(b *testing.B, floor func(*testing.B), prepare, f func()) {
-	var floorTime time.Duration
-	for b.Loop() {
-		b.StopTimer()
-		start := time.Now()
-		floor(b)
-		floorTime += time.Since(start)
-		prepare()
-		b.StartTimer()
-		f()
-	}
-	b.ReportMetric(float64(floorTime)/float64(b.N), "floor-ns/op")
-	b.ReportMetric(float64(b.Elapsed())/float64(floorTime), "x-floor")
+// bench is a journal on a durable database, with our own contract and Stripe on loopback.
+type bench struct {
+	*journal.Journal
+	database
+	db     *sql.DB
+	server *mockserver.Server
+	client *payonce.Client
+	stripe *shop
+	told   chan string
+	orders int
 }
 
-// BenchmarkJournal times Pay and Recover beside 10,000 and 1,000,000 settled rows.
-//
-// The floor is the client's own call between the INSERT and the UPDATE of a row
-// in a small table of three columns. "recover" settles and reports one lost
-// reply a pass, which takes three commits, and "idle" finds nothing to do.
+func newBench(b *testing.B, name string) *bench {
+	x := &bench{database: durable(b, name), server: mockserver.Start(b), told: make(chan string, 1), orders: 2_000_000}
+	x.db = x.open(b)
+	x.db.SetMaxIdleConns(16)
+	execute(b, x.db, "CREATE TABLE floor_orders (reference VARCHAR(255) PRIMARY KEY, intent TEXT, payment TEXT)")
+	execute(b, x.db, "CREATE TABLE shipments (reference VARCHAR(255))")
+	var err error
+	x.client, err = payonce.New(payonce.Config{BaseURL: x.server.URL, APIKey: "sk_test"})
+	must(b, err)
+	b.Cleanup(x.client.CloseIdleConnections)
+	x.Journal, err = journal.Open(b.Context(), x.db, x.client, journal.OnSettled(func(ctx context.Context, tx *sql.Tx, e journal.Entry) error {
+		select {
+		case x.told <- e.Reference:
+		default:
+		}
+		return x.ship(ctx, tx, e.Reference)
+	}))
+	must(b, err)
+
+	x.stripe = &shop{server: mockserver.Start(b, mockserver.StripeDialect())}
+	client, err := payonce.New(payonce.Config{Provider: payonce.Stripe, BaseURL: x.stripe.server.URL, APIKey: "sk_test"})
+	must(b, err)
+	b.Cleanup(client.CloseIdleConnections)
+	x.stripe.Journal, err = x.Via("stripe", client)
+	must(b, err)
+	return x
+}
+
+func (x *bench) ship(ctx context.Context, tx *sql.Tx, reference string) error {
+	_, err := tx.ExecContext(ctx, x.bind("INSERT INTO shipments VALUES (?)"), reference)
+	return err
+}
+
+func (x *bench) newOrder(card string) payonce.PaymentParams {
+	x.orders++
+	return order(scattered(x.orders), card)
+}
+
+// floor is the least that a payment needs: a commit of its key, the call, and a commit of the result with the shipment.
+func (x *bench) floor(b *testing.B) {
+	ctx, params := b.Context(), x.newOrder("pm_card")
+	params.Intent = payonce.NewIntent()
+	_, err := x.db.ExecContext(ctx, x.bind("INSERT INTO floor_orders VALUES (?, ?, '')"), params.Reference, params.Intent)
+	must(b, err)
+	payment, err := x.client.CreatePayment(ctx, params)
+	must(b, err)
+	tx, err := x.db.BeginTx(ctx, nil)
+	must(b, err)
+	_, err = tx.ExecContext(ctx, x.bind("UPDATE floor_orders SET payment = ? WHERE reference = ?"), payment.ID, params.Reference)
+	must(b, cmp.Or(err, x.ship(ctx, tx, params.Reference), tx.Commit()))
+}
+
+// BenchmarkJournal times each call beside 10,000 and 1,000,000 orders, of which a tenth are open and not yet due.
 func BenchmarkJournal(b *testing.B) {
-	for _, name := range []string{"sqlite", "sqlite-wal", "postgresql", "mariadb"} {
+	for _, name := range []string{"sqlite", "postgresql", "mariadb"} {
 		b.Run(name, func(b *testing.B) {
-			d := durable(b, name)
-			db, server, ctx := d.open(b), mockserver.Start(b), b.Context()
-			client, err := payonce.New(payonce.Config{BaseURL: server.URL, APIKey: "sk_test"})
-			must(b, err)
-			defer client.CloseIdleConnections()
-			j, err := journal.Open(ctx, db, client)
-			must(b, err)
-			execute(b, db, "CREATE TABLE floor_orders (reference VARCHAR(255) PRIMARY KEY, intent TEXT, payment TEXT)")
-			insert, update := "INSERT INTO floor_orders VALUES (?, ?, '')", "UPDATE floor_orders SET payment = ? WHERE reference = ?"
-			if d.Dialect == journal.PostgreSQL {
-				insert, update = "INSERT INTO floor_orders VALUES ($1, $2, '')", "UPDATE floor_orders SET payment = $1 WHERE reference = $2"
-			}
-
-			orders := 1_000_000
-			newOrder := func() payonce.PaymentParams {
-				orders++
-				return order(scattered(orders), "pm_card")
-			}
-			floor := func(b *testing.B) {
-				params := newOrder()
-				params.Intent = payonce.NewIntent()
-				_, err := db.ExecContext(ctx, insert, params.Reference, params.Intent)
-				must(b, err)
-				payment, err := client.CreatePayment(ctx, params)
-				must(b, err)
-				_, err = db.ExecContext(ctx, update, payment.ID, params.Reference)
-				must(b, err)
-			}
-			pay := func(b *testing.B, params payonce.PaymentParams) {
-				_, err := j.Pay(ctx, params)
-				must(b, err)
-			}
-			recoverEntries := func(b *testing.B, want int) {
-				recovery, reports := always(false), 0
-				recovery.Report = func(context.Context, journal.Entry) error { reports++; return nil }
-				must(b, j.Recover(ctx, recovery))
-				equal(b, "reports", reports, want)
-			}
-
-			filled := 0
-			for _, rows := range []int{10_000, 1_000_000} {
-				b.Run(fmt.Sprint("rows=", rows), func(b *testing.B) {
-					for ; filled < rows; filled += 10_000 {
-						fill(b, db, d.Dialect, filled, 10_000)
+			x, filled := newBench(b, name), 0
+			createdAt, dueAt := fmt.Sprint(time.Now().Add(-30*day).UnixMilli(), " + n * 1000"), fmt.Sprint(time.Now().Add(day).UnixMilli(), " + n")
+			for _, size := range []int{10_000, 1_000_000} {
+				b.Run(fmt.Sprint("rows=", size), func(b *testing.B) {
+					for ; filled < size; filled += 10_000 {
+						fill(b, x.db, x.Dialect, rows{filled, 9_000, "succeeded", createdAt, ""})
+						fill(b, x.db, x.Dialect, rows{filled + 9_000, 1_000, "waiting", createdAt, dueAt})
 					}
-					b.Run("pay", func(b *testing.B) {
-						beside(b, floor, func() {}, func() { pay(b, newOrder()) })
-					})
-					b.Run("repeat", func(b *testing.B) {
-						params := newOrder()
-						pay(b, params)
-						for b.Loop() {
-							pay(b, params)
-						}
-					})
-					b.Run("recover", func(b *testing.B) {
-						beside(b, floor, func() {
-							server.Script(mockserver.ErrorAfter, mockserver.Unauthorized.OnLookups())
-							_, err := j.Pay(ctx, newOrder())
-							wantOutcome(b, err, payonce.Unknown)
-						}, func() { recoverEntries(b, 1) })
-					})
-					b.Run("idle", func(b *testing.B) {
-						for b.Loop() {
-							recoverEntries(b, 0)
-						}
-					})
+					if x.Dialect == journal.PostgreSQL {
+						execute(b, x.db, "VACUUM ANALYZE payonce_journal") // as autovacuum would have
+					}
+					x.benchmarkWrites(b)
+					x.benchmarkReads(b)
 				})
+			}
+		})
+	}
+}
+
+func (x *bench) benchmarkWrites(b *testing.B) {
+	// Pay takes turns with the floor, so that both meet the same disk and load.
+	b.Run("pay", func(b *testing.B) {
+		var floor time.Duration
+		for b.Loop() {
+			b.StopTimer()
+			start := time.Now()
+			x.floor(b)
+			floor += time.Since(start)
+			b.StartTimer()
+			_, err := x.Pay(b.Context(), x.newOrder("pm_card"))
+			must(b, err)
+		}
+		b.ReportMetric(float64(b.Elapsed())/float64(floor), "x-floor")
+	})
+	// Run settles and tells one lost reply.
+	b.Run("run", func(b *testing.B) {
+		ctx, stop := context.WithCancel(b.Context())
+		stopped := make(chan error)
+		go func() { stopped <- x.Run(ctx) }()
+		for b.Loop() {
+			b.StopTimer()
+			params := x.newOrder("pm_card")
+			x.server.Script(mockserver.ErrorAfter, mockserver.Unauthorized.OnLookups())
+			_, err := x.Pay(ctx, params)
+			wantOutcome(b, err, payonce.Unknown)
+			b.StartTimer()
+			for <-x.told != params.Reference {
+			}
+		}
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&memory)
+		b.ReportMetric(float64(memory.HeapAlloc)/1e6, "heap-MB")
+		stop()
+		<-stopped
+	})
+	b.Run("cancel", func(b *testing.B) {
+		for b.Loop() {
+			must(b, x.Cancel(b.Context(), x.newOrder("").Reference))
+		}
+	})
+	b.Run("webhook", func(b *testing.B) {
+		for b.Loop() {
+			b.StopTimer()
+			params := x.newOrder(challengeCard)
+			_, err := x.stripe.Pay(b.Context(), params)
+			secret := payonce.ActionOf(err).ClientSecret
+			must(b, x.stripe.server.BuyerPays(secret, ""))
+			id, _, _ := strings.Cut(secret, "_secret_")
+			select {
+			case <-x.told:
+			default:
+			}
+			b.StartTimer()
+			equal(b, "status", x.stripe.post(webhookSecret, succeededEvent(id, params.Reference)), http.StatusOK)
+			equal(b, "told", <-x.told, params.Reference)
+		}
+	})
+}
+
+func (x *bench) benchmarkReads(b *testing.B) {
+	b.Run("idle", func(b *testing.B) {
+		for b.Loop() {
+			must(b, x.Recover(b.Context(), journal.Recovery{}))
+		}
+	})
+	b.Run("get", func(b *testing.B) {
+		for n := 0; b.Loop(); n++ {
+			_, err := x.Get(b.Context(), scattered(n%10_000))
+			must(b, err)
+		}
+	})
+	b.Run("stats", func(b *testing.B) {
+		for b.Loop() {
+			_, err := x.Stats(b.Context())
+			must(b, err)
+		}
+	})
+	// Each list stops at 100 entries.
+	for _, list := range []struct {
+		name   string
+		filter journal.Filter
+	}{
+		{"all", journal.Filter{}},
+		{"pending", journal.Filter{States: []journal.State{journal.Pending}}},
+		{"period", journal.Filter{Operation: journal.Payments, From: time.Now().Add(-30*day + time.Hour)}},
+		{"refunds", journal.Filter{Operation: journal.Refunds}},
+		{"refunded", journal.Filter{States: []journal.State{journal.Refunded}}},
+		{"search", journal.Filter{Search: scattered(5000)}},
+	} {
+		b.Run("list-"+list.name, func(b *testing.B) {
+			for b.Loop() {
+				count := 0
+				for _, err := range x.List(b.Context(), list.filter) {
+					if must(b, err); count == 99 {
+						break
+					}
+					count++
+				}
 			}
 		})
 	}

@@ -86,6 +86,10 @@ func (h history) next(a *attempt, answer provider.State) state {
 		// The order has gone on, and this attempt has moved no money so far.
 	case to == succeeded && a.state == held && h.last(isOpen) != nil:
 		// It is the capture in doubt that moved the money, and that will record it.
+	case to == succeeded && a.state.failed() && h.last(func(later *attempt) bool {
+		return (isOpen(later) || isHeld(later)) && later.sameMoney(a)
+	}) != nil:
+		// A later attempt has gone on with the same payment, and will record it.
 	default:
 		return to
 	}
@@ -96,9 +100,6 @@ func (h history) next(a *attempt, answer provider.State) state {
 func (h history) enter(a *attempt, to state) {
 	if to == succeeded {
 		to = h.classifySuccess(a)
-		if to == a.state {
-			return
-		}
 	}
 	from := a.state
 	a.state, a.changedAt, a.Checks, a.Stuck = to, now(), 0, ""
@@ -125,21 +126,21 @@ func (h history) enter(a *attempt, to state) {
 // classifySuccess tells an order's payment from a second one, and from the
 // first one seen again under another attempt.
 func (h history) classifySuccess(a *attempt) state {
-	same := h.last(func(other *attempt) bool {
-		return other != a && other.state.oneOf(succeeded, duplicate) && other.provider == a.provider &&
-			(other.moneyID() != "" && other.moneyID() == a.moneyID() && other.via == a.via ||
-				a.kind == provider.Capture && other.kind == provider.Hold)
-	})
 	switch {
-	case same != nil && a.state.open():
+	case h.recordedBeside(a):
 		a.failure = failure{Cause: "another attempt of the order has recorded this payment"}
 		return abandoned
-	case same != nil:
-		return a.state
 	case h.last(isPaid) != nil || h.last(isCancelled) != nil:
 		return duplicate
 	}
 	return succeeded
+}
+
+// recordedBeside reports whether another attempt has recorded the success of a's payment or refund.
+func (h history) recordedBeside(a *attempt) bool {
+	return h.last(func(other *attempt) bool {
+		return other != a && other.state.oneOf(succeeded, duplicate) && other.sameMoney(a)
+	}) != nil
 }
 
 // dropStaleFailures forgets untold failures that no longer describe the order.

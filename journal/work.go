@@ -194,11 +194,14 @@ func (f *finding) invitesSuccessor() bool {
 
 // successor returns a's request as a new attempt, which is due at once.
 func (a *attempt) successor() attempt {
-	request, _ := decode[clientRequest](a.request) // it has just been sent
-	return attempt{order: a.order, state: doubt, kind: a.kind, intent: payonce.NewIntent(),
+	next := attempt{order: a.order, state: doubt, kind: a.kind, intent: payonce.NewIntent(),
 		terms: a.terms, fingerprint: a.fingerprint, request: a.request, amount: a.amount, currency: a.currency,
 		via: a.via, provider: a.provider, account: a.account, credential: a.credential,
-		paymentID: storableID(request.PaymentID), sentAt: now(), dueAt: now(), detail: detail{ChoseID: a.ChoseID}}
+		sentAt: now(), dueAt: now(), detail: detail{ChoseID: a.ChoseID}}
+	if a.ChoseID || a.kind == provider.Refund || a.kind == provider.Capture { // the request itself names the payment
+		next.paymentID = a.paymentID
+	}
+	return next
 }
 
 // record applies a finding to a, which is one of h.
@@ -210,7 +213,7 @@ func (h history) record(a *attempt, f finding) error {
 	if f.untracked && a.state.open() {
 		to = untracked
 	}
-	if to == a.state && !a.state.open() {
+	if !a.state.open() && (to == a.state || to == succeeded && h.recordedBeside(a)) {
 		return nil
 	}
 	if f.State != provider.Mismatch {
@@ -221,7 +224,7 @@ func (h history) record(a *attempt, f finding) error {
 		a.ActBy = f.Action.Due.UnixMilli()
 	}
 	if f.unclaimed {
-		a.claim = ""
+		a.claim, a.paymentID = "", ""
 	}
 	// Our own contract's resolve has the last word even after a 500.
 	a.Watched = a.Watched || f.ServerFailed && a.provider != ownContract
