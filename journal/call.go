@@ -47,7 +47,10 @@ func (c *call) run(ctx context.Context) (any, error) {
 	if c.describe == nil {
 		result, err = c.step(ctx, nil)
 	}
-	for errors.Is(err, errLookAgain) {
+	for round := 0; errors.Is(err, errLookAgain); round++ {
+		if round == maxRounds {
+			return nil, unknown(&attempt{}, errRestless)
+		}
 		var h history
 		if h, err = c.store.history(ctx, c.wanted.order); err != nil {
 			return nil, unknown(&attempt{}, err)

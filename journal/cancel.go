@@ -22,7 +22,7 @@ func (j *Journal) Cancel(ctx context.Context, reference string) error {
 		return unknown(&attempt{}, err)
 	}
 	o, started := order{Payments, reference}, time.Now()
-	for {
+	for range maxRounds {
 		h, err := j.store.history(ctx, o)
 		if err == nil {
 			err = j.cancelStep(ctx, o, h, started)
@@ -33,6 +33,7 @@ func (j *Journal) Cancel(ctx context.Context, reference string) error {
 			return unknown(&attempt{}, err)
 		}
 	}
+	return unknown(&attempt{}, errRestless)
 }
 
 func (b *books) cancelStep(ctx context.Context, o order, h history, started time.Time) error {

@@ -161,16 +161,22 @@ func TestNoMishapOfAWriteClearsADoubt(t *testing.T) {
 	})
 }
 
-func TestSettleAndCancelSucceedWhenTheirWritesRunTwice(t *testing.T) {
+func TestWritesThatAllRunTwiceEndEachCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := newDatabase(t, journal.SQLite).withMishaps()
 		s := newShop(t, d, mockserver.CoreOnly())
-		d.mishaps.set(func() mishap { return runsTwice })
 		s.leaveInDoubt(order("order", "pm_card"), mockserver.DropBefore)
-		time.Sleep(time.Minute)
 		entry := only(t, s.unsettled(), payonce.Unknown)
+		writes := 0
+		d.mishaps.set(func() mishap {
+			if writes++; writes == 1 {
+				return none // a claim that runs twice looks like another call's
+			}
+			return runsTwice
+		})
 		must(t, s.Settle(t.Context(), entry, payonce.NotExecuted, nil))
-		must(t, s.Cancel(t.Context(), "order"))
-		equal(t, "attempts", len(s.recorded("order", journal.Cancelled).Attempts), 2)
+		must(t, s.Cancel(t.Context(), "unseen"))
+		equal(t, "attempts", len(s.recorded("unseen", journal.Cancelled).Attempts), 1)
+		wantText(t, s.unpaid(order("no end", "pm_card"), payonce.Unknown), "changed under every write")
 	})
 }

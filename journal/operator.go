@@ -3,7 +3,6 @@ package journal
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -20,24 +19,26 @@ func init() { desk.Of = func(j any) desk.Desk { return operator{j.(*Journal).boo
 type operator struct{ *books }
 
 func (o operator) Totals(ctx context.Context, since time.Time) (map[string]int, error) {
-	from := max(since.UnixMilli(), 1)
-	totals := map[string]int{}
+	count := func(operation string, in state) (n int, err error) {
+		c := o.store.selecting(operation, in).and(where("created_at >= ?", max(since.UnixMilli(), 1)))
+		if err := o.store.row(ctx, "SELECT COUNT(*) FROM payonce_journal WHERE "+c.sql, c.args, &n); err != nil {
+			return 0, fmt.Errorf("journal: reading the journal: %w", err)
+		}
+		return n, nil
+	}
+	refunded, err := count(Refunds, succeeded)
+	if err != nil {
+		return nil, err
+	}
+	totals := map[string]int{string(Refunded): refunded, string(Paid): -refunded}
 	// One count for each state reads only that part of the index.
 	for stored, public := range publicStates {
-		var count int
-		if err := o.store.row(ctx, "SELECT COUNT(*) FROM payonce_journal WHERE state = '"+string(stored)+"' AND created_at >= ?", []any{from}, &count); err != nil {
-			return nil, fmt.Errorf("journal: reading the journal: %w", err)
+		n, err := count("", stored)
+		if err != nil {
+			return nil, err
 		}
-		totals[string(public)] += count
+		totals[string(public)] += n
 	}
-	var refunded sql.NullInt64
-	err := o.store.row(ctx, "SELECT SUM(CASE WHEN state = 'succeeded' AND created_at >= ? THEN 1 ELSE 0 END) FROM payonce_journal WHERE operation = 'refund'",
-		[]any{from}, &refunded)
-	if err != nil {
-		return nil, fmt.Errorf("journal: reading the journal: %w", err)
-	}
-	totals[string(Refunded)] = int(refunded.Int64)
-	totals[string(Paid)] = max(totals[string(Paid)]-int(refunded.Int64), 0)
 	return totals, nil
 }
 

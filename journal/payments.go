@@ -156,8 +156,12 @@ func (j *Journal) RefundAgain(ctx context.Context, params payonce.RefundParams, 
 	c := &call{books: j.books, again: failed}
 	c.wanted = attempt{order: order{Refunds, params.Reference}, kind: provider.Refund}
 	p, err := params.Normalize()
-	c.wanted.describe(clientRequest{PaymentID: p.PaymentID, Amount: p.Amount, Reference: p.Reference},
-		fmt.Sprintf("%d of %q", p.Amount, p.PaymentID), "")
+	var method string
+	if len(p.Extra) > 0 {
+		method = encode(p.Extra) // it can name the bank account that gets the money
+	}
+	c.wanted.describe(clientRequest{PaymentID: p.PaymentID, Amount: p.Amount, Reference: p.Reference, Extra: p.Extra},
+		fmt.Sprintf("%d of %q", p.Amount, p.PaymentID), method)
 	c.findRoute = func(ctx context.Context, _ history) (route, error) { return j.refundAccount(ctx, c, p.PaymentID) }
 	return perform[*payonce.Refund](ctx, c, err)
 }

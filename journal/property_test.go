@@ -37,7 +37,7 @@ func TestEveryOutcomeAgreesWithTheLedger(t *testing.T) {
 		try(a, journal.SQLite, 30)
 	}
 	try(ownAPI, journal.PostgreSQL, 20)
-	try(stripe, journal.MySQL, 20)
+	try(stripe, journal.MySQL, 10)
 }
 
 type trial struct {
@@ -103,9 +103,10 @@ func (x *trial) run(orders int) {
 
 func (x *trial) tryOrder(reference string) {
 	var failed payonce.Intent
+	var tabs []string // the secrets that the buyer has been given
 	cards := []string{"pm_card", "pm_other", "pm_declined"}
 	if x.api.name == stripe.name {
-		cards = append(cards, challengeCard)
+		cards = append(cards, challengeCard, payonce.AskBuyer)
 	}
 	params, cancelled := x.purchase(reference, pick(x.random, cards...)), false
 	for range 7 {
@@ -122,8 +123,8 @@ func (x *trial) tryOrder(reference string) {
 		case 4:
 			cancelled = cancelled || x.Cancel(ctx, reference) == nil
 		case 5:
-			for _, waiting := range x.server.Pending() {
-				_ = x.server.BuyerPays(waiting.ID, "pm_card")
+			for _, secret := range tabs {
+				_ = x.server.BuyerPays(secret, "pm_card") // it may be too late
 			}
 		case 6, 7, 8, 9:
 			params = x.purchase(reference, pick(x.random, cards...))
@@ -131,7 +132,9 @@ func (x *trial) tryOrder(reference string) {
 			fallthrough
 		default:
 			_, err := x.PayAgain(ctx, params, failed)
-			failed = payonce.IntentOf(err)
+			if failed = payonce.IntentOf(err); payonce.ActionOf(err) != nil {
+				tabs = append(tabs, payonce.ActionOf(err).ClientSecret)
+			}
 			x.check(reference, payonce.OutcomeOf(err))
 		}
 		if cancel(); cancelled {

@@ -164,6 +164,12 @@ func TestADepositWaitsUntilItsDueDate(t *testing.T) {
 		must(t, c.server.BuyerPays(id, ""))
 		c.paid(params)
 		c.wantTold("order-2")
+
+		// The money goes back to a bank account that the buyer names.
+		account := map[string]any{"bank": "88", "accountNumber": "1234567890", "holderName": "구매자"}
+		_, err := c.Refund(t.Context(), payonce.RefundParams{PaymentID: id, Amount: 10_000, Reference: "refund",
+			Extra: map[string]any{"refundReceiveAccount": account}})
+		wantError(t, err, payonce.ErrPending)
 		time.Sleep(5 * day)
 		c.runFor(time.Hour)
 		c.wantTold("order-2", journal.NotExecuted)

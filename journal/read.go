@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -83,7 +84,7 @@ func (j *Journal) List(ctx context.Context, f Filter) iter.Seq2[Entry, error] {
 				yield(Entry{}, fmt.Errorf("journal: %w", err))
 				return
 			}
-			if len(f.States) > 0 && !slices.Contains(f.States, a.publicState()) {
+			if len(f.States) > 0 && !slices.Contains(f.States, a.publicState()) || cmp.Or(f.Operation, a.operation) != a.operation {
 				continue
 			}
 			e, _ := j.entry(a) // one unreadable result must not hide the rest
@@ -104,51 +105,65 @@ func (b *books) walkFor(f Filter) (walk, error) {
 	if !f.To.IsZero() {
 		w.to = ceil(f.To) - 1
 	}
-	for _, s := range slices.Compact(slices.Sorted(slices.Values(f.States))) {
-		conditions := storedAs(s)
-		if conditions == nil {
-			return w, fmt.Errorf("Filter.States has %q, which is not a state", s)
+	if f.Operation != "" && checkName("", f.Operation) != nil {
+		return w, nil // no row can hold it
+	}
+	for _, public := range slices.Compact(slices.Sorted(slices.Values(f.States))) {
+		operation := f.Operation
+		if public == Refunded {
+			public, operation = Paid, cmp.Or(operation, Refunds)
 		}
-		w.anyOf = append(w.anyOf, conditions...)
+		if len(storedAs(public)) == 0 {
+			return w, fmt.Errorf("Filter.States has %q, which is not a state", public)
+		}
+		for _, s := range storedAs(public) {
+			w.anyOf = append(w.anyOf, b.store.selecting(operation, s))
+		}
 	}
 	if len(f.States) == 0 {
-		w.anyOf = []condition{where("1 = 1")}
+		w.anyOf = []condition{b.store.selecting(f.Operation, "")}
 	}
 	if f.Search != "" {
 		// The sum keeps the database off the index of times, which would read every row.
 		w.anyOf, w.column = b.search(f), "created_at + 0"
 	}
-	if f.Operation != "" {
-		if checkName("", f.Operation) != nil {
-			w.anyOf = nil
-		}
-		for i, c := range w.anyOf {
-			w.anyOf[i] = c.and(b.store.isOperation(f.Operation))
-		}
-	}
 	return w, nil
 }
 
-// isOperation compares in a way that keeps the database off the primary key,
-// by which it would sort all of an operation's rows for each page.
-func (s *store) isOperation(name string) condition {
-	if s.dialect == MySQL {
-		return where("CONCAT(operation) = ?", name)
+// selecting returns the condition for an operation's attempts in a state; an
+// empty one matches all. It leaves the database only the index that is likely
+// to have the fewest rows: most attempts are payments, and few are open.
+func (s *store) selecting(operation string, in state) condition {
+	c, stateColumn := where("1 = 1"), "state"
+	switch {
+	case operation == "":
+	case operation == Payments || in.open():
+		c = where(s.unindexed("operation")+" = ?", operation)
+	default:
+		c, stateColumn = where("operation <> 'payment' AND operation = ?", operation), s.unindexed("state")
 	}
-	return where("operation || '' = ?", name)
+	if in == "" {
+		return c
+	}
+	return c.and(where(stateColumn + " = '" + string(in) + "'"))
 }
 
-// storedAs returns the conditions for the rows in a public state.
-func storedAs(s State) (conditions []condition) {
-	if s == Refunded {
-		s = Paid
+// unindexed returns a text column in a form for which no index is used.
+func (s *store) unindexed(column string) string {
+	if s.dialect == MySQL {
+		return "CONCAT(" + column + ")"
 	}
-	for stored, public := range publicStates {
-		if public == s {
-			conditions = append(conditions, where("state = '"+string(stored)+"'"))
+	return column + " || ''"
+}
+
+// storedAs returns the states that show as a public one.
+func storedAs(public State) (states []state) {
+	for stored, shown := range publicStates {
+		if shown == public {
+			states = append(states, stored)
 		}
 	}
-	return conditions
+	return states
 }
 
 func (b *books) search(f Filter) (conditions []condition) {
@@ -209,14 +224,20 @@ type Backlog struct {
 // Stats reads the counts. Its cost follows what is open, not what is stored.
 func (j *Journal) Stats(ctx context.Context) (Stats, error) {
 	var s Stats
+	in := func(public State) (conditions []condition) {
+		for _, stored := range storedAs(public) {
+			conditions = append(conditions, j.store.selecting("", stored))
+		}
+		return conditions
+	}
 	for _, part := range []struct {
 		backlog *Backlog
 		since   string
 		anyOf   []condition
 	}{
-		{&s.InDoubt, "created_at", storedAs(InDoubt)},
-		{&s.Pending, "created_at", storedAs(Pending)},
-		{&s.Held, "created_at", storedAs(Held)},
+		{&s.InDoubt, "created_at", in(InDoubt)},
+		{&s.Pending, "created_at", in(Pending)},
+		{&s.Held, "created_at", in(Held)},
 		{&s.Untold, "changed_at", j.untold(j.hookSince > 0)},
 	} {
 		for _, c := range part.anyOf {

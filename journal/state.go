@@ -86,10 +86,6 @@ func (h history) next(a *attempt, answer provider.State) state {
 		// The order has gone on, and this attempt has moved no money so far.
 	case to == succeeded && a.state == held && h.last(isOpen) != nil:
 		// It is the capture in doubt that moved the money, and that will record it.
-	case to == succeeded && a.state.failed() && h.last(func(later *attempt) bool {
-		return (isOpen(later) || isHeld(later)) && later.sameMoney(a)
-	}) != nil:
-		// A later attempt has gone on with the same payment, and will record it.
 	default:
 		return to
 	}

@@ -14,6 +14,11 @@ import (
 // errLookAgain means that the order has changed since it was read, or is about to.
 var errLookAgain = errors.New("look again")
 
+// maxRounds bounds how often one call looks again, which is more than all its waiting takes.
+const maxRounds = 2000
+
+var errRestless = errors.New("the order changed under every write to the journal")
+
 // store reads and writes attempts. No transaction is ever open while a request is in flight.
 type store struct {
 	*database

@@ -291,7 +291,7 @@ func storableID(id string) string {
 // long as others write to it first. stored is the order as last read, or nil.
 // edit works on a copy, and may be called several times.
 func (b *books) change(ctx context.Context, o order, stored history, tell bool, edit func(*history) error) (_ history, err error) {
-	for ; ; stored = nil {
+	for range maxRounds {
 		if stored == nil {
 			if stored, err = b.store.history(ctx, o); err != nil {
 				return nil, err
@@ -304,7 +304,9 @@ func (b *books) change(ctx context.Context, o order, stored history, tell bool, 
 		if saved, err := b.commit(ctx, stored, next, tell); !errors.Is(err, errLookAgain) {
 			return saved, err
 		}
+		stored = nil
 	}
+	return nil, errRestless
 }
 
 // holding calls renew every third of a lease, for as long as f runs.

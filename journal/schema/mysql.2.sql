@@ -24,6 +24,7 @@ ALTER TABLE payonce_journal
     ADD INDEX payonce_journal_due (due_at),
     ADD INDEX payonce_journal_tell (reported, tell_at),
     ADD INDEX payonce_journal_created (created_at),
+    ADD INDEX payonce_journal_operation (operation, created_at),
     ADD INDEX payonce_journal_state (state, created_at),
     ADD INDEX payonce_journal_key (idempotency_key),
     ADD INDEX payonce_journal_payment (payment_id),

@@ -28,6 +28,7 @@ ALTER TABLE payonce_journal
 CREATE INDEX payonce_journal_due ON payonce_journal (due_at, operation, reference, attempt) WHERE due_at > 0;
 CREATE INDEX payonce_journal_tell ON payonce_journal (reported, tell_at, operation, reference, attempt) WHERE tell_at > 0;
 CREATE INDEX payonce_journal_created ON payonce_journal (created_at);
+CREATE INDEX payonce_journal_operation ON payonce_journal (operation, created_at) WHERE operation <> 'payment';
 CREATE INDEX payonce_journal_state ON payonce_journal (state, created_at);
 CREATE INDEX payonce_journal_key ON payonce_journal (idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE INDEX payonce_journal_payment ON payonce_journal (payment_id) WHERE payment_id IS NOT NULL;
