@@ -68,7 +68,7 @@ func IsTokenRequest(req *http.Request) bool { return tokenRoute.MatchString(Rout
 
 // Route returns req's path in lower case. It stays escaped, so that a slash in an id stays inside its segment.
 func Route(req *http.Request) string {
-	return strings.ToLower(path.Clean("/" + req.URL.EscapedPath()))
+	return strings.ToLower(path.Clean("/" + strings.TrimPrefix(req.URL.EscapedPath(), "/")))
 }
 
 // WritesTo builds a Profile.Deduplicates. It matches pattern anywhere in the route, since a gateway may add a prefix.

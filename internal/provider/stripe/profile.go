@@ -45,7 +45,7 @@ func readSuccess(resp *http.Response, body []byte) engine.Meaning {
 	case r.Status == "succeeded" && r.Captured != nil && !*r.Captured,
 		r.Object == "invoice" && (r.OutOfBand || asksOutOfBand(resp.Request)):
 		return engine.Pending
-	case r.Object == "payment_intent" && describe(body).State == provider.Failed:
+	case r.Object == "payment_intent" && r.Status != "succeeded" && describe(body).State == provider.Failed:
 		return engine.Declined
 	}
 	return provider.StateMeaning(r.Status, []string{"succeeded", "paid"}, []string{"failed"})
