@@ -102,7 +102,11 @@ func conclude(r *provider.Request, end *provider.Ending) result {
 			e.Err = ErrKeyReused
 		}
 	case provider.Absent, provider.Ready:
-		e.Code = cmp.Or(e.Code, provider.CodeKeyUnknown)
+		if r.ByID() && end.State == provider.Ready {
+			e.Err = end.Waits()
+		} else {
+			e.Code = cmp.Or(e.Code, provider.CodeKeyUnknown)
+		}
 	default:
 		e.Err = cmp.Or(end.Waits(), end.Err)
 	}

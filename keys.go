@@ -33,7 +33,8 @@ func NewIntent() Intent { return Intent{provider.NewIntent()} }
 // IntentFromKey makes an intent of a key that the caller already holds: 1 to
 // 255 visible ASCII characters, less any space around them. firstUsed must be no
 // later than the first time the key was sent, since it tells when the server
-// may forget the key.
+// may forget the key. At Stripe it also tells where to look for the payment, so
+// give the same time whenever you make the same key's intent.
 func IntentFromKey(key string, firstUsed time.Time) (Intent, error) {
 	key = strings.TrimSpace(key)
 	if err := checkKey(key); err != nil {

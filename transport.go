@@ -49,15 +49,12 @@ func transportError(f *transport.Failure) error {
 	if f == nil {
 		return nil
 	}
+	outcome := map[engine.Meaning]Outcome{engine.Declined: Declined, engine.NotExecuted: NotExecuted}[f.Verdict]
 	return &Error{
-		Outcome: outcomeOfVerdict(f.Verdict), Intent: Intent{f.Intent}, Attempts: f.Attempts, Err: f.Err,
+		Outcome: outcome, Intent: Intent{f.Intent}, Attempts: f.Attempts, Err: f.Err,
 		StatusCode: f.StatusCode, Code: f.Code, Message: f.Message, RequestID: f.RequestID, PaymentID: f.PaymentID,
 		MayHaveExecuted: f.MayHaveExecuted, onlyRefused: f.OnlyRefused,
 	}
-}
-
-func outcomeOfVerdict(verdict engine.Meaning) Outcome {
-	return map[engine.Meaning]Outcome{engine.Succeeded: Succeeded, engine.Declined: Declined, engine.NotExecuted: NotExecuted}[verdict]
 }
 
 // Track returns a context for one write through a transport from
@@ -83,9 +80,9 @@ type Operation struct{ write *transport.Operation }
 // Intent returns the operation's intent.
 func (op *Operation) Intent() Intent { return Intent{op.write.Intent()} }
 
-// Outcome returns the outcome of the write so far. It is [Unknown] before the
+// Outcome returns the outcome of [Operation.Err]. It is [Unknown] before the
 // write and while it runs.
-func (op *Operation) Outcome() Outcome { return outcomeOfVerdict(op.write.Verdict()) }
+func (op *Operation) Outcome() Outcome { return OutcomeOf(op.Err()) }
 
 // Err returns nil if the write succeeded, and otherwise an [*Error] with its
 // outcome. If the transport saw no such write, or another write under the

@@ -216,7 +216,7 @@ func TestTrackBindsToOneWrite(t *testing.T) {
 			t.Errorf("write %d had key %q, want %q", i, s.sent[i].key, want)
 		}
 	}
-	if err := op.Err(); op.Outcome() != payonce.Declined || payonce.OutcomeOf(err) != payonce.Unknown || !errors.Is(err, payonce.ErrUntracked) {
+	if err := op.Err(); op.Outcome() != payonce.Unknown || payonce.OutcomeOf(err) != payonce.Unknown || !errors.Is(err, payonce.ErrUntracked) {
 		t.Errorf("after later writes, the write is %v and the error is %v", op.Outcome(), err)
 	}
 }

@@ -34,6 +34,8 @@ func (res *Result) Waits() error {
 		p.waitsFor = "the held money to be captured or voided"
 	case res.State == Running:
 		p.waitsFor = "the provider or a bank"
+	case res.State == Ready:
+		p.waitsFor = "somebody to confirm it"
 	case res.State == Failed:
 		p.waitsFor = "another try by the buyer, or to be resolved"
 	case res.State == Waiting && res.Action != nil && res.Action.Account != "":

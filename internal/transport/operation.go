@@ -81,23 +81,6 @@ func (op *Operation) Result() *Failure {
 	return op.result
 }
 
-// Verdict returns the verdict on the tracked write alone, or Doubt while there is none.
-func (op *Operation) Verdict() engine.Meaning {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	return op.verdict()
-}
-
-func (op *Operation) verdict() engine.Meaning {
-	switch {
-	case op.result == nil:
-		return engine.Succeeded
-	case op.running > 0:
-		return engine.Doubt
-	}
-	return op.result.Verdict
-}
-
 func (op *Operation) untracked() *Failure {
 	return &Failure{Intent: op.intent, Err: ErrUntracked, MayHaveExecuted: true}
 }
@@ -128,7 +111,7 @@ func (op *Operation) begin(w *write, profile *provider.Profile) (sending, *Failu
 	case this.content == first.content, this.key != "" && this.key == first.key && this.path == first.path:
 		op.running++
 		return sending{intent: op.intent, tracked: true, doubt: op.doubt || op.running > 1, ran: op.ran, foreign: op.foreign}, nil
-	case op.verdict() == engine.Doubt:
+	case op.result != nil && (op.running > 0 || op.result.Verdict == engine.Doubt):
 		return sending{}, &Failure{Intent: op.intent, Err: errSecondWrite, MayHaveExecuted: op.ran}
 	}
 	op.strayed = true

@@ -37,9 +37,10 @@ func TestDocumentedReplies(t *testing.T) {
 				t.Errorf("the %q reply took %d requests, want 1", word, sent)
 			}
 
-			// After a lost reply, only Stripe marks a refusal as the key's stored one.
+			// After a lost reply, only Stripe marks a refusal as the key's stored one,
+			// and nothing tells the draft's 402 from a gateway's.
 			want := outcomes[word]
-			if word == invalid && p.name != stripeProvider.name {
+			if word == invalid && p.name != stripeProvider.name || word == declined && p.name == "IETF" {
 				want = payonce.Unknown
 			}
 			srv.Script(mockserver.DropAfter)

@@ -94,13 +94,14 @@ func TestStripeMockAcceptsEveryRequest(t *testing.T) {
 	providertest.Basics(t, r.with)
 	r.with(t, sendEveryField)
 	r.with(t, turnPages)
+	r.with(t, readEvents)
 
 	routes, refusals := r.judge(stub)
 	for _, refusal := range refusals {
 		t.Error(refusal)
 	}
 	want := []string{
-		"GET /v1/account", "GET /v1/payment_intents", "GET /v1/payment_intents/search", "GET /v1/payment_intents/{id}",
+		"GET /v1/account", "GET /v1/events", "GET /v1/payment_intents", "GET /v1/payment_intents/search", "GET /v1/payment_intents/{id}",
 		"GET /v1/refunds", "GET /v1/refunds/{id}", "POST /v1/payment_intents", "POST /v1/payment_intents/{id}",
 		"POST /v1/payment_intents/{id}/cancel", "POST /v1/payment_intents/{id}/capture",
 		"POST /v1/payment_intents/{id}/confirm", "POST /v1/refunds",
@@ -149,4 +150,13 @@ func turnPages(s *providertest.Shop) {
 	}
 	_, err = s.Client().LookupPayment(ctx, first.Intent)
 	s.Want(payonce.Succeeded, err)
+}
+
+// readEvents resolves an old intent beside a payment that the driver did not make.
+func readEvents(s *providertest.Shop) {
+	intent := payonce.NewIntent()
+	s.Raw("/v1/payment_intents", "", "amount=4200&currency=eur")
+	time.Sleep(48 * time.Hour)
+	_, err := s.Client().ResolvePayment(s.T.Context(), intent)
+	s.Want(payonce.NotExecuted, err)
 }

@@ -1,11 +1,14 @@
 package providertest
 
 import (
+	"cmp"
 	"crypto/rand"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/provider/stripe"
 	"github.com/payonce/payonce/mockserver"
 )
 
@@ -76,6 +79,21 @@ func (s *Shop) Pay(hold bool) *payonce.Payment {
 	payment, err := pay(s.T.Context(), s.Order(s.Card, hold))
 	s.Want(payonce.Succeeded, err)
 	return payment
+}
+
+// Raw posts a form to Stripe under a key, as a shop's older code would, and ignores the reply.
+func (s *Shop) Raw(path, key, form string) {
+	s.T.Helper()
+	req, _ := http.NewRequest(http.MethodPost, s.URL+path, strings.NewReader(form))
+	req.Header = http.Header{
+		"Authorization": {"Bearer " + s.APIKey}, "Content-Type": {"application/x-www-form-urlencoded"},
+		"Idempotency-Key": {cmp.Or(key, rand.Text())}, "Stripe-Version": {stripe.Version},
+	}
+	resp, err := s.Transport.RoundTrip(req)
+	if err != nil {
+		s.T.Fatal(err)
+	}
+	resp.Body.Close()
 }
 
 // Want ends the test unless err has the given outcome.

@@ -28,20 +28,21 @@ const (
 type driver struct {
 	api provider.API
 	// sendFor is how long after its time an intent may still be sent.
-	sendFor time.Duration
+	sendFor    time.Duration
+	unfinished bookmarks
 }
 
 func newDriver(api provider.API) (provider.Driver, error) {
 	if strings.HasPrefix(api.Key(), "pk_") {
 		return nil, errors.New("APIKey is Stripe's publishable key: use the secret key")
 	}
-	return &driver{api.WithoutSuffix("/v1"), min(windowAfter, api.Retention-api.Retention/24)}, nil
+	return &driver{api: api.WithoutSuffix("/v1"), sendFor: min(windowAfter, api.Retention-api.Retention/24)}, nil
 }
 
 func (d *driver) Send(c *engine.Call, r *provider.Request) provider.Result {
 	switch r.Kind {
 	case provider.Refund:
-		return d.refund(c, r)
+		return d.checkOtherPayment(c, r, d.refund(c, r))
 	case provider.Capture:
 		return d.capture(c, r)
 	}
@@ -49,6 +50,9 @@ func (d *driver) Send(c *engine.Call, r *provider.Request) provider.Result {
 }
 
 func (d *driver) Look(c *engine.Call, r *provider.Request) provider.Result {
+	if err := checkID(r); err != nil {
+		return provider.Result{Err: err}
+	}
 	switch r.Kind {
 	case provider.Refund:
 		return d.checkKind(c, r, d.findRefund(c, r).Result)
@@ -59,6 +63,9 @@ func (d *driver) Look(c *engine.Call, r *provider.Request) provider.Result {
 }
 
 func (d *driver) Block(c *engine.Call, r *provider.Request) provider.Result {
+	if err := checkID(r); err != nil {
+		return provider.Result{Err: err}
+	}
 	switch r.Kind {
 	case provider.Refund:
 		return d.checkKind(c, r, d.blockRefund(c, r))
@@ -68,21 +75,30 @@ func (d *driver) Block(c *engine.Call, r *provider.Request) provider.Result {
 	return d.checkKind(c, r, d.blockPayment(c, r, r.Unasked))
 }
 
-func (d *driver) Account(c *engine.Call) (string, error) {
-	answer := engine.Do(c, engine.Step[string]{Request: d.get(nil, "account"), Quick: true,
-		Read: func(r *engine.Reply) (engine.Meaning, string) {
-			var account struct{ ID, Object string }
-			if provider.DecodeFields(r.Body, &account); r.OK() && account.Object == "account" && account.ID != "" {
-				return engine.Succeeded, account.ID
+type account struct {
+	ID, Object string
+	Currency   string `json:"default_currency"`
+}
+
+func (d *driver) readAccount(c *engine.Call) *engine.Answer[account] {
+	return engine.Do(c, engine.Step[account]{Request: d.get(nil, "account"), Quick: true,
+		Read: func(r *engine.Reply) (engine.Meaning, account) {
+			var a account
+			if provider.DecodeFields(r.Body, &a); r.OK() && a.Object == "account" && a.ID != "" {
+				return engine.Succeeded, a
 			}
-			return readError(r), ""
+			return readError(r), account{}
 		},
 	})
-	switch status := answer.Status(); {
-	case answer.Value != "" && strings.Contains(d.api.Key(), "_live_"):
-		return answer.Value + " live", nil // test mode has the same id, and none of the payments
-	case answer.Value != "":
-		return answer.Value + " test", nil
+}
+
+func (d *driver) Account(c *engine.Call) (string, error) {
+	answer := d.readAccount(c)
+	switch id, status := answer.Value.ID, answer.Status(); {
+	case id != "" && strings.Contains(d.api.Key(), "_live_"):
+		return id + " live", nil // test mode has the same id, and none of the payments
+	case id != "":
+		return id + " test", nil
 	case status == http.StatusForbidden, status == http.StatusNotFound:
 		return "", nil // a restricted key may not read its account
 	}

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/payonce/payonce/internal/engine"
@@ -19,6 +20,8 @@ const nearAfter = 2 * time.Minute
 type listed struct {
 	provider.Result
 	at time.Time // of the list's first page, by Stripe's clock
+	// foreign is whether it showed a PaymentIntent that this driver did not make.
+	foreign bool
 }
 
 // closed reports whether a list made at the given time shows all that was created up to after r's time.
@@ -32,32 +35,106 @@ func (d *driver) findPayment(c *engine.Call, r *provider.Request) provider.Resul
 	if id := cmp.Or(r.Handle, r.PaymentID); id != "" {
 		return provider.Do(c, d.readPayment(r, id))
 	}
-	near := d.listPayments(c, r, -windowBefore, nearAfter)
+	near := d.listPayments(c, r, -windowBefore, nearAfter, false)
 	if near.State != provider.Absent || near.at.Before(r.Created.Add(nearAfter)) {
 		return near.Result
 	}
 	if closed(r, near.at, windowAfter) {
-		return d.restOfWindow(c, r)
+		return d.restOfWindow(c, r, near)
 	}
-	return d.listPayments(c, r, nearAfter, windowAfter).Result
+	return d.listPayments(c, r, nearAfter, windowAfter, false).Result
 }
 
-// restOfWindow lists what follows the near part of a window that has closed.
-func (d *driver) restOfWindow(c *engine.Call, r *provider.Request) provider.Result {
-	rest := d.listPayments(c, r, nearAfter, windowAfter)
-	if rest.State == provider.Absent {
-		rest.State = provider.Dead
+// restOfWindow finishes the hunt in a window that has closed, and whose near part showed nothing.
+func (d *driver) restOfWindow(c *engine.Call, r *provider.Request, near listed) provider.Result {
+	// The search is quick on the busiest account, and finds an intent whose time is wrong.
+	if found := d.search(c, metaKey, r.Key, func(pi paymentIntent) *provider.Result { return d.own(r, pi) }); found.State != provider.Absent {
+		return found
 	}
-	return rest.Result
+	rest := d.listPayments(c, r, nearAfter, windowAfter, true)
+	if rest.State != provider.Absent {
+		return rest.Result
+	}
+	return d.checkForeign(c, r, near.foreign || rest.foreign)
 }
 
-func (d *driver) listPayments(c *engine.Call, r *provider.Request, from, to time.Duration) listed {
-	return list(c, d, createdBetween(r, from, to), "payment_intents", func(pi paymentIntent) (string, *provider.Result) {
-		if pi.Metadata[metaKey] != r.Key || !d.inWindow(r, unixTime(pi.Created)) && pi.Metadata[metaRole] == roleBlocker {
-			return pi.ID, nil
-		}
-		return pi.ID, new(judge(r, pi))
+// listPayments lists a part of r's window. final says that nothing can be added
+// to it any more, so that a list that runs out of time can go on in a later call.
+func (d *driver) listPayments(c *engine.Call, r *provider.Request, from, to time.Duration, final bool) listed {
+	query, id := createdBetween(r, from, to), provider.Intent{Key: r.Key, Created: r.Created.UnixNano()}
+	var earlier progress
+	if final {
+		earlier = d.unfinished.take(id)
+	}
+	if earlier.after != "" {
+		query.Set("starting_after", earlier.after)
+	}
+	foreign := earlier.foreign
+	found := list(c, d, query, "payment_intents", func(pi paymentIntent) (string, *provider.Result) {
+		foreign = foreign || pi.Metadata[metaKey] == ""
+		return pi.ID, d.own(r, pi)
 	})
+	if found.foreign = foreign; final && found.State == provider.Unsure {
+		d.unfinished.put(id, progress{query.Get("starting_after"), foreign})
+	}
+	return found
+}
+
+// own returns the result for pi if it is r's, and else nil.
+func (d *driver) own(r *provider.Request, pi paymentIntent) *provider.Result {
+	if pi.Metadata[metaKey] != r.Key || !d.inWindow(r, unixTime(pi.Created)) && pi.Metadata[metaRole] == roleBlocker {
+		return nil
+	}
+	return new(judge(r, pi))
+}
+
+// search looks among the PaymentIntents with a value in their metadata. It lags,
+// and not every account has it, so its Absent proves nothing.
+func (d *driver) search(c *engine.Call, name, value string, match func(paymentIntent) *provider.Result) provider.Result {
+	quoted := strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(value)
+	query := url.Values{"query": {"metadata['" + name + "']:'" + quoted + "'"}}
+	return optional(list(c, d, query, "payment_intents/search", func(pi paymentIntent) (string, *provider.Result) {
+		return pi.ID, match(pi)
+	}).Result)
+}
+
+// optional takes a list that this account or API key may not read for an empty one.
+func optional(res provider.Result) provider.Result {
+	switch res.StatusCode {
+	case http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound:
+		return provider.Result{State: provider.Absent}
+	}
+	return res
+}
+
+// progress is how far a list has got.
+type progress struct {
+	after   string
+	foreign bool
+}
+
+// bookmarks holds the progress of lists that were cut short. It is safe for concurrent use.
+type bookmarks struct {
+	mu    sync.Mutex
+	lists map[provider.Intent]progress
+}
+
+const maxBookmarks = 10_000
+
+func (b *bookmarks) put(id provider.Intent, p progress) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.lists == nil || len(b.lists) == maxBookmarks {
+		b.lists = map[provider.Intent]progress{}
+	}
+	b.lists[id] = p
+}
+
+func (b *bookmarks) take(id provider.Intent) progress {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer delete(b.lists, id)
+	return b.lists[id]
 }
 
 func createdBetween(r *provider.Request, from, to time.Duration) url.Values {
@@ -83,7 +160,7 @@ func list[T any](c *engine.Call, d *driver, query url.Values, collection string,
 			at = stripeTime(&answer.Reply)
 		}
 		if answer.Value.next == "" {
-			return listed{provider.Finish(c, &answer.Reply, answer.Value.Result), at}
+			return listed{Result: provider.Finish(c, &answer.Reply, answer.Value.Result), at: at}
 		}
 		query.Set("starting_after", answer.Value.next)
 	}
@@ -112,52 +189,4 @@ func (match matcher[T]) readPage(r *engine.Reply) (engine.Meaning, page) {
 		return readError(r), page{}
 	}
 	return engine.Succeeded, page{next: last}
-}
-
-// checkKind passes on res, unless r is a bare intent of which nothing was found
-// and that proves to be of another kind. Payments and refunds share their keys
-// at Stripe, so one that was blocked as either is dead as both.
-func (d *driver) checkKind(c *engine.Call, r *provider.Request, res provider.Result) provider.Result {
-	if r.ByID() || r.Whole() || r.Handle != "" || res.Handle != "" || res.State != provider.Dead && res.State != provider.Absent {
-		return res
-	}
-	other := *r
-	var found provider.Result
-	if r.Kind == provider.Refund {
-		other.Kind = provider.Pay
-		found = d.findPayment(c, &other)
-	} else {
-		other.Kind = provider.Refund
-		found = d.findRefund(c, &other).Result
-	}
-	switch {
-	case found.Handle != "":
-		return provider.WrongKind(other.Kind)
-	case found.State == provider.Unsure:
-		return found
-	case res.State == provider.Dead:
-		return d.checkCapture(c, r, res)
-	}
-	return res
-}
-
-// checkCapture is checkKind for a capture, whose PaymentIntent is older than the
-// window. Only the search can find that, and not every account has it.
-func (d *driver) checkCapture(c *engine.Call, r *provider.Request, dead provider.Result) provider.Result {
-	quoted := strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(r.Key)
-	query := url.Values{"query": {"metadata['" + metaCapture + "']:'" + quoted + "'"}}
-	found := list(c, d, query, "payment_intents/search", func(pi paymentIntent) (string, *provider.Result) {
-		if pi.Metadata[metaCapture] == r.Key {
-			return pi.ID, new(provider.WrongKind(provider.Capture))
-		}
-		return pi.ID, nil
-	})
-	switch found.StatusCode {
-	case http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound:
-	default:
-		if found.State != provider.Absent {
-			return found.Result
-		}
-	}
-	return dead
 }

@@ -35,7 +35,7 @@ func (*driver) Check(r *provider.Request) (string, error) {
 	case provider.Refund:
 		_, err = refundForm(r, r.Amount)
 	}
-	return "", err
+	return "", cmp.Or(checkID(r), err)
 }
 
 // refundForm returns the body of a refund of an amount in Stripe's units.

@@ -1,12 +1,10 @@
 package stripe
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/payonce/payonce/internal/engine"
@@ -98,122 +96,14 @@ func (d *driver) expire(c *engine.Call, r *provider.Request) provider.Result {
 func (d *driver) keyTaken(c *engine.Call, r *provider.Request, mismatch provider.Result) provider.Result {
 	found := d.findPayment(c, r)
 	if found.State == provider.Absent {
-		found = d.blockPayment(c, r, true)
+		found = d.useUp(c, r.Key) // a blocker that met a stored 500 shows only in its replay
+		found.PaymentID = ""
 	}
 	if found.State == provider.Dead || found.State == provider.Unsure {
 		return found
 	}
 	mismatch.Handle, mismatch.PaymentID = found.Handle, found.PaymentID
 	return mismatch
-}
-
-// blockPayment cancels r's PaymentIntent, or makes sure that none can appear.
-func (d *driver) blockPayment(c *engine.Call, r *provider.Request, unasked bool) provider.Result {
-	var res provider.Result
-	if id := cmp.Or(r.Handle, r.PaymentID); id != "" {
-		res = withID(provider.Do(c, d.readPayment(r, id)), id)
-	} else {
-		res = d.findOrBar(c, r)
-	}
-	switch res.State {
-	case provider.Ready, provider.Failed:
-		return d.cancel(c, r, res)
-	case provider.Waiting, provider.Held, provider.Running:
-		if !unasked {
-			return d.cancel(c, r, res)
-		}
-	}
-	return res
-}
-
-// findOrBar finds r's PaymentIntent by its key. If there is none, it uses the key up.
-func (d *driver) findOrBar(c *engine.Call, r *provider.Request) provider.Result {
-	near := d.listPayments(c, r, -windowBefore, nearAfter)
-	if near.State != provider.Absent {
-		return near.Result
-	}
-	if closed(r, near.at, windowAfter) {
-		return d.restOfWindow(c, r)
-	}
-	blocker := d.useUp(c, r.Key)
-	if blocker.State == provider.Dead && d.inWindow(r, blocker.CreatedAt) {
-		return provider.Result{State: provider.Dead} // the key was free, and cannot have been forgotten yet
-	}
-	if blocker.State == provider.Unsure {
-		return blocker
-	}
-	all := d.listPayments(c, r, -windowBefore, windowAfter)
-	if all.State != provider.Absent {
-		return all.Result
-	}
-	if blocker.State == provider.Mismatch {
-		if strings.Contains(blocker.Message, "/capture") { // Stripe names the route that the key serves
-			return provider.WrongKind(provider.Capture)
-		}
-		// A request holds the key and has made nothing, as after a stored 500. In
-		// case it is still at work, take away the key that would confirm its result.
-		if blocker = d.useUp(c, confirmKey(r.Key)); blocker.State != provider.Dead {
-			return d.findPayment(c, r)
-		}
-	}
-	return provider.Result{State: provider.Dead}
-}
-
-// useUp spends a key on a PaymentIntent that nobody can pay. The state is Dead
-// if the key now serves that request, and Mismatch if it serves another.
-func (d *driver) useUp(c *engine.Call, key string) provider.Result {
-	form := url.Values{
-		"amount": {"1000"}, "currency": {"usd"}, "description": {"Blocks a payonce key. It is never paid."},
-		"metadata[" + metaKey + "]": {key}, "metadata[" + metaRole + "]": {roleBlocker},
-	}
-	answer := engine.Do(c, d.post(key, form, func(r *engine.Reply) (engine.Meaning, provider.Result) {
-		if pi, ok := decodeIntent(r); ok && r.OK() {
-			return engine.Succeeded, provider.Result{State: provider.Dead, Record: provider.Record{PaymentID: pi.ID, CreatedAt: unixTime(pi.Created)}}
-		}
-		meaning := writeError(r)
-		switch {
-		case meaning == engine.KeyReused:
-		case replayed(r.Header()) && r.Err == nil:
-			return engine.Succeeded, provider.Result{State: provider.Dead} // a stored failure holds the key as well
-		case meaning == engine.Doubt && r.Status() >= 500:
-			return engine.Retry, provider.Result{} // the replay will show whether it was stored
-		}
-		return meaning, provider.Result{}
-	}, "payment_intents"))
-	res := provider.Finish(c, &answer.Reply, answer.Value)
-	if res.State == provider.Dead && res.PaymentID != "" {
-		// This only tidies up: nobody has the secret, and it has no payment method.
-		engine.Do(c, d.cancelStep(&provider.Request{}, res.PaymentID))
-	}
-	return res
-}
-
-// cancel ends a PaymentIntent that stood as before. It may turn out to have been paid.
-func (d *driver) cancel(c *engine.Call, r *provider.Request, before provider.Result) provider.Result {
-	id := before.PaymentID
-	res := provider.Do(c, d.cancelStep(r, id))
-	if res.State == provider.Unsure && !c.Over() {
-		if read := provider.Do(c, d.readPayment(r, id)); read.State != before.State && read.State != provider.Unsure {
-			res = read
-		}
-	}
-	if before.State == provider.Failed && (res.State == provider.Dead || res.State == provider.Declined) {
-		before.State, before.Action = provider.Declined, nil
-		return before
-	}
-	return withID(res, id)
-}
-
-// cancelStep has no key. A cancel can be repeated, and a key would replay a 500 for a day.
-func (d *driver) cancelStep(r *provider.Request, id string) step {
-	read := d.writeReader(r)
-	return d.post("", url.Values{"cancellation_reason": {"abandoned"}}, func(reply *engine.Reply) (engine.Meaning, provider.Result) {
-		meaning, res := read(reply)
-		if reply.Status() >= 500 {
-			return engine.Retry, provider.Result{}
-		}
-		return meaning, res
-	}, "payment_intents", id, "cancel")
 }
 
 // writeReader reads the reply to a write on r's PaymentIntent. Any state that
