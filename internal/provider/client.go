@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"context"
+	"net/http"
 
 	"github.com/payonce/payonce/internal/engine"
 )
@@ -14,7 +15,7 @@ type Client struct {
 	API    API
 	// Askable says that the server can always be asked about a request, and that
 	// the driver moves no money until the API key has worked. A refusal that
-	// cannot be checked then stays in doubt.
+	// cannot be shown to be final then stays in doubt.
 	Askable bool
 }
 
@@ -51,7 +52,7 @@ func (cl *Client) Send(ctx context.Context, r *Request) Ending {
 		case found.State.telling():
 			c.Ran = true
 			return end(c, &check, found)
-		case found.State == Unsure && cl.Askable:
+		case cl.Askable && (found.State == Unsure || turnedAway(res.StatusCode)):
 			c.Ran, c.Doubt = true, true
 		}
 	}
@@ -61,6 +62,12 @@ func (cl *Client) Send(ctx context.Context, r *Request) Ending {
 	ending := end(c, r, res)
 	ending.Unchecked = c.Left && c.Over()
 	return ending
+}
+
+// turnedAway reports whether a refusal with this status may be about one copy of
+// a request, while another is still on its way and no read shows it yet.
+func turnedAway(status int) bool {
+	return status == http.StatusUnauthorized || status == http.StatusNotFound || status == http.StatusTooManyRequests
 }
 
 // Look asks what became of r. operation names the call in logs.

@@ -25,6 +25,7 @@ func Run(t *testing.T, target Target) {
 	}
 	if target.Dialect != nil {
 		t.Run("a refusal that cannot be checked is in doubt", func(t *testing.T) { with(t, doubtsAnUncheckedRefusal) })
+		t.Run("a refusal that overtakes the request is no verdict", func(t *testing.T) { with(t, doubtsAnEarlyRefusal) })
 	}
 	for _, crash := range crashes(target) {
 		t.Run("after a crash/"+crash.String(), func(t *testing.T) { with(t, crash.check) })
@@ -45,6 +46,23 @@ func doubtsAnUncheckedRefusal(s *Shop) {
 	})).CreatePayment(s.T.Context(), p)
 	s.Want(payonce.Unknown, err)
 	s.WantMoved(amount, 0)
+}
+
+// doubtsAnEarlyRefusal has a proxy report 429s while the payment that it delivered is still on its way.
+func doubtsAnEarlyRefusal(s *Shop) {
+	p := s.Order(s.Card, false)
+	p.Intent = payonce.Intent{}
+	s.Mock.Script(mockserver.Late.For(9 * time.Minute))
+	s.Mock.Sustain(mockserver.RateLimited)
+	_, err := s.clientOver(roundTripper(func(req *http.Request) (*http.Response, error) {
+		if resp, err := s.Transport.RoundTrip(req); err == nil {
+			return resp, nil
+		}
+		return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{}, Body: http.NoBody}, nil
+	})).CreatePayment(s.T.Context(), p)
+	if s.Mock.Wait(); len(s.Mock.Charges()) > 0 {
+		s.Want(payonce.Unknown, err)
+	}
 }
 
 func waits(s *Shop) {

@@ -20,6 +20,5 @@
 //   - A request that cannot be blocked is more than 55 minutes late. The journal
 //     takes one for lost after an hour.
 //   - A provider completes a payment after it has been cancelled, or a bank takes back a deposit.
-//   - A proxy's refusal comes back while the copy that it delivered is still running.
 //   - Replicas' clocks differ, or the database is other than SQLite.
 package simulation

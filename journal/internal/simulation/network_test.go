@@ -19,11 +19,17 @@ import (
 	"github.com/payonce/payonce/mockserver"
 )
 
-// refused is the fault of a connection that cannot be made.
-const refused mockserver.Fault = "refused"
+// The faults that the mock does not have.
+const (
+	// refused is a connection that cannot be made.
+	refused mockserver.Fault = "refused"
+	// overtaken is a proxy that tires of waiting for a request, resends it, and
+	// passes on that copy's refusal. The first copy runs only afterwards.
+	overtaken mockserver.Fault = "overtaken"
+)
 
 // faults is every fault of the mock's, with those that leave most doubt twice.
-var faults = append(mockserver.Faults(), refused, refused,
+var faults = append(mockserver.Faults(), refused, refused, overtaken,
 	mockserver.DropAfter, mockserver.Late, mockserver.ErrorBefore, mockserver.ErrorAfter,
 	mockserver.Resent(401), mockserver.Resent(404), mockserver.Resent(429), mockserver.Resent(499), mockserver.Resent(503))
 
@@ -79,6 +85,13 @@ func (n network) RoundTrip(req *http.Request) (*http.Response, error) {
 	arrived := make(chan *http.Response, 1)
 	there, back := o.networkDice.between(5*time.Millisecond, 200*time.Millisecond), o.networkDice.between(5*time.Millisecond, 200*time.Millisecond)
 	time.AfterFunc(there, func() {
+		if fault == overtaken {
+			first := sent.Clone(client)
+			first.Body = io.NopCloser(bytes.NewReader(body))
+			first.Header.Set(mockserver.FaultHeader, string(mockserver.Late.For(100*there)))
+			n.serve(o, first, names)
+			sent.Header.Set(mockserver.FaultHeader, string(pick(o.networkDice, mockserver.Unauthorized, mockserver.RateLimited, mockserver.Unavailable)))
+		}
 		resp := n.serve(o, sent, names)
 		time.Sleep(back)
 		arrived <- resp
