@@ -20,7 +20,7 @@ func (s *shop) refuseAfterDelivery(status, skip int) {
 		s.server.Script(mockserver.None)
 	}
 	s.server.Script(mockserver.Resent(status))
-	s.server.Sustain(mockserver.Unavailable, mockserver.Unavailable.OnLookups())
+	s.server.Sustain(mockserver.RateLimited, mockserver.Unavailable.OnLookups())
 }
 
 func TestARefusalThatHidesAChargeNeverLeadsToASecond(t *testing.T) {
