@@ -166,7 +166,7 @@ func (j *Journal) RefundAgain(ctx context.Context, params payonce.RefundParams, 
 	return perform[*payonce.Refund](ctx, c, err)
 }
 
-// refundAccount returns the account that was paid, or j's own if the journal does not know the payment.
+// refundAccount returns the account that was paid.
 func (j *Journal) refundAccount(ctx context.Context, c *call, paymentID string) (*account, error) {
 	found, err := j.store.find(ctx, "payment_id", paymentID)
 	if err != nil {
@@ -181,11 +181,11 @@ func (j *Journal) refundAccount(ctx context.Context, c *call, paymentID string) 
 		}
 	}
 	if paid == nil {
-		if j.payer == nil {
-			return nil, errNoClient
+		acc, err := j.accountShowing(ctx, paymentID)
+		if err == nil {
+			_, err = acc.check(&c.wanted)
 		}
-		_, err := j.payer.check(&c.wanted)
-		return j.payer, err
+		return acc, err
 	}
 	c.wanted.currency = paid.currency
 	h, err := j.store.history(ctx, paid.order)
@@ -193,6 +193,31 @@ func (j *Journal) refundAccount(ctx context.Context, c *call, paymentID string) 
 		return nil, err
 	}
 	return c.accountToFollow(ctx, h, paid)
+}
+
+// accountShowing finds the account of a payment that is not recorded, such as
+// one that Pay returned while the database was down. With one account, it asks nobody.
+func (j *Journal) accountShowing(ctx context.Context, paymentID string) (*account, error) {
+	if j.payer == nil {
+		return nil, errNoClient
+	}
+	accounts := []*account{j.payer}
+	for _, value := range j.accounts.Range {
+		if acc := value.(*account); acc != j.payer {
+			accounts = append(accounts, acc)
+		}
+	}
+	if len(accounts) == 1 || j.payer.provider == ownContract { // which may have no reads
+		return j.payer, nil
+	}
+	for _, acc := range accounts {
+		asking, cancel := context.WithTimeout(ctx, sideLimit)
+		found := acc.Look(asking, provider.Request{Kind: provider.Pay, PaymentID: paymentID})
+		if cancel(); found.State == provider.Succeeded {
+			return acc, nil
+		}
+	}
+	return nil, errors.New("the journal has not recorded this PaymentID, and none of its accounts could show it as paid")
 }
 
 // ownIntent is Unknown because the intent may have been sent without the journal.
