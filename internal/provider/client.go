@@ -104,7 +104,9 @@ func (cl *Client) begin(ctx context.Context, operation string, r *Request, doubt
 
 // end takes the secrets out of a result.
 func end(c *engine.Call, r *Request, res Result) Ending {
-	res.Handle = cmp.Or(res.Handle, r.Handle)
+	if res.Handle == "" || len(res.Handle) > MaxHandle { // a server's id can be of any length
+		res.Handle = r.Handle
+	}
 	if res.State == Succeeded {
 		return Ending{Result: res, Call: c}
 	}

@@ -111,7 +111,7 @@ func (d *driver) look(c *engine.Call, r *provider.Request, ifTaken provider.Stat
 		return d.refunds.Look(c, r)
 	}
 	res := provider.Do(c, d.find(r, ifTaken))
-	if res.State == provider.Absent && r.Handle == "" {
+	if !r.Whole() && r.Handle == "" && (res.State == provider.Absent || res.State == provider.Unsure) {
 		return res // the intent may be a refund's, which a handle would mark as a payment's
 	}
 	return remember(r, res)
@@ -190,7 +190,8 @@ func (d *driver) read(id string) engine.Step[*payment] {
 
 func (d *driver) post(key, id, action string) *http.Request {
 	req := d.api.NewRequest(http.MethodPost, "PortOne "+d.api.Key(), "payments", id, action)
-	req.Header[keyHeader] = []string{strconv.Quote(provider.FitKey(key, minKeyLength, maxKeyLength))}
+	escapes := len(strconv.Quote(key)) - len(`""`) - len(key) // PortOne may count them
+	req.Header[keyHeader] = []string{strconv.Quote(provider.FitKey(key, minKeyLength, maxKeyLength-escapes))}
 	return req
 }
 

@@ -13,13 +13,15 @@ import (
 	"github.com/payonce/payonce/mockserver"
 )
 
+type rule struct {
+	name  string
+	check func(*Shop)
+}
+
 // Basics runs the rules that need nothing of the server but its API, so a
 // sandbox will do. The faults are made on the client's side. with gives each rule a shop.
 func Basics(t *testing.T, with func(*testing.T, func(*Shop))) {
-	for _, rule := range []struct {
-		name  string
-		check func(*Shop)
-	}{
+	for _, rule := range []rule{
 		{"an intent pays once", paysOnce},
 		{"calls at once pay once", paysOnceInParallel},
 		{"a changed amount is not paid", refusesAnotherAmount},

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/payonce/payonce"
@@ -16,9 +15,7 @@ import (
 
 // Run runs the whole suite against the target's dialect of the mock, on virtual time.
 func Run(t *testing.T, target Target) {
-	with := func(t *testing.T, rule func(*Shop)) {
-		synctest.Test(t, func(t *testing.T) { rule(OnMock(t, target)) })
-	}
+	with := func(t *testing.T, check func(*Shop)) { With(t, target, check) }
 	Basics(t, with)
 	if target.Waits != "" {
 		t.Run("a pending payment ends when it is paid", func(t *testing.T) { with(t, waits) })
@@ -26,6 +23,11 @@ func Run(t *testing.T, target Target) {
 	if target.Dialect != nil {
 		t.Run("a refusal that cannot be checked is in doubt", func(t *testing.T) { with(t, doubtsAnUncheckedRefusal) })
 		t.Run("a refusal that overtakes the request is no verdict", func(t *testing.T) { with(t, doubtsAnEarlyRefusal) })
+	}
+	if !target.Blocks {
+		for _, rule := range rulesWithoutBlocks {
+			t.Run(rule.name, func(t *testing.T) { with(t, rule.check) })
+		}
 	}
 	for _, crash := range crashes(target) {
 		t.Run("after a crash/"+crash.String(), func(t *testing.T) { with(t, crash.check) })

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/internal/provider/stripe"
@@ -34,8 +35,16 @@ type Shop struct {
 
 // OnMock returns a shop on a new mock in memory, for a synctest bubble.
 func OnMock(t *testing.T, target Target) *Shop {
-	srv := mockserver.Start(t, append([]mockserver.Option{mockserver.InMemory()}, target.Dialect...)...)
+	return shopAt(t, target, mockserver.Start(t, append([]mockserver.Option{mockserver.InMemory()}, target.Dialect...)...))
+}
+
+func shopAt(t *testing.T, target Target, srv *mockserver.Server) *Shop {
 	return &Shop{t, target, Server{URL: srv.URL, Transport: srv.Client().Transport, Approve: srv.BuyerApproves, Mock: srv}}
+}
+
+// With runs a test with a shop on a new mock, on virtual time.
+func With(t *testing.T, target Target, test func(*Shop)) {
+	synctest.Test(t, func(t *testing.T) { test(OnMock(t, target)) })
 }
 
 // Client returns a client that knows nothing of earlier ones, as in a new process.

@@ -32,7 +32,7 @@ type refundRequest struct {
 
 func (a *api) refundRoute(call *dialect.Call, id string) dialect.Route {
 	req, err := wire.Decode[refundRequest](call.Body)
-	order := dialect.Movement{PaymentID: id, Reference: cmp.Or(req.InvoiceID, req.CustomID)}
+	order := dialect.Movement{PaymentID: id, Reference: cmp.Or(req.InvoiceID, wire.RefundReference(req.CustomID))}
 	run := with(call, a.captures, id, func(c *capture) dialect.Reply {
 		if err != nil {
 			return malformed(err)

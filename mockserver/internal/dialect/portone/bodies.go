@@ -180,7 +180,7 @@ func (p *payment) transaction(t *attempt) paymentBody {
 }
 
 func (c *cancellation) body() cancellationBody {
-	body := cancellationBody{Status: c.status, ID: c.ID, TotalAmount: c.Amount, Reason: c.Reference, RequestedAt: c.requested.UTC()}
+	body := cancellationBody{Status: c.status, ID: c.ID, TotalAmount: c.Amount, Reason: c.reason, RequestedAt: c.requested.UTC()}
 	if c.status == succeeded {
 		body.CancelledAt = c.changed.UTC()
 	}

@@ -17,11 +17,10 @@ const (
 	maxCancellations = 100 // of one payment; the mock's own limit
 )
 
-// A cancellation's Reference is its reason.
 type cancellation struct {
 	dialect.Movement
 	payment            *payment
-	status             string
+	status, reason     string
 	requested, changed time.Time
 }
 
@@ -43,7 +42,7 @@ type cancelRequest struct {
 
 func (a *api) cancelRoute(c *dialect.Call, id string) dialect.Route {
 	req, err := wire.Decode[cancelRequest](c.Body)
-	route := dialect.Route{Kind: dialect.Refund, Order: dialect.Movement{PaymentID: id, Reference: req.Reason}}
+	route := dialect.Route{Kind: dialect.Refund, Order: dialect.Movement{PaymentID: id, Reference: wire.RefundReference(req.Reason)}}
 	if req.Amount != nil {
 		route.Order.Amount = *req.Amount
 	}
@@ -85,8 +84,8 @@ func (a *api) cancel(origin dialect.Origin, p *payment, req cancelRequest) diale
 		return invalid(fmt.Errorf("a payment can have %d cancellations", maxCancellations))
 	}
 
-	c := &cancellation{payment: p, status: requested, requested: a.host.Now(), Movement: dialect.Movement{
-		Origin: origin, ID: a.newID(), PaymentID: p.id, Amount: amount, Currency: t.charge.Currency, Reference: req.Reason,
+	c := &cancellation{payment: p, status: requested, reason: req.Reason, requested: a.host.Now(), Movement: dialect.Movement{
+		Origin: origin, ID: a.newID(), PaymentID: p.id, Amount: amount, Currency: t.charge.Currency, Reference: wire.RefundReference(req.Reason),
 	}}
 	p.cancellations = append(p.cancellations, c)
 	a.cancellations.Put(c.ID, c)

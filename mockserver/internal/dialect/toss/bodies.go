@@ -110,7 +110,7 @@ func (p *payment) body(now time.Time) paymentBody {
 
 func (c *cancel) body() cancelBody {
 	return cancelBody{
-		TransactionKey: c.ID, CancelReason: c.Reference, CancelAmount: number(c.Amount, c.Currency),
+		TransactionKey: c.ID, CancelReason: c.reason, CancelAmount: number(c.Amount, c.Currency),
 		RefundableAmount: number(c.balanceAfter, c.Currency), CanceledAt: timestamp(c.at), CancelStatus: c.status(),
 	}
 }

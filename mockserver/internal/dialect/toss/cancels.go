@@ -25,10 +25,11 @@ const (
 	refundFailed    = "FAILED"
 )
 
-// A cancel's ID is its transactionKey, and its Reference the cancelReason.
+// A cancel's ID is its transactionKey.
 type cancel struct {
 	dialect.Movement
 	payment      *payment
+	reason       string
 	at           time.Time
 	balanceAfter int64
 	refund       string
@@ -88,7 +89,7 @@ func given(number json.RawMessage) bool { return len(number) > 0 && string(numbe
 
 func (a *api) cancelRoute(c *dialect.Call, paymentKey string) dialect.Route {
 	req, err := wire.Decode[cancelRequest](c.Body)
-	route := dialect.Route{Kind: dialect.Refund, Order: dialect.Movement{PaymentID: paymentKey, Reference: req.Reason}}
+	route := dialect.Route{Kind: dialect.Refund, Order: dialect.Movement{PaymentID: paymentKey, Reference: wire.RefundReference(req.Reason)}}
 	route.Order.Amount, _ = wire.ParseDecimal(string(req.Amount), 0) // only an upstream's ledger reads it
 	// Closing an unpaid account refunds nothing.
 	if p := a.payments.Get(paymentKey); p != nil && p.approved.IsZero() {
@@ -110,8 +111,8 @@ func (a *api) cancelRoute(c *dialect.Call, paymentKey string) dialect.Route {
 		if refused.Status != 0 {
 			return refused
 		}
-		return a.cancel(p, dialect.Movement{
-			Origin: c.Origin, ID: a.newID("txn"), PaymentID: p.ID, Amount: amount, Currency: p.Currency, Reference: req.Reason,
+		return a.cancel(p, req.Reason, dialect.Movement{
+			Origin: c.Origin, ID: a.newID("txn"), PaymentID: p.ID, Amount: amount, Currency: p.Currency, Reference: route.Order.Reference,
 		})
 	}
 	return route
@@ -157,8 +158,8 @@ func (a *api) checkCancel(p *payment, req cancelRequest) (int64, dialect.Reply) 
 	return amount, refused
 }
 
-func (a *api) cancel(p *payment, m dialect.Movement) dialect.Reply {
-	c := &cancel{Movement: m, payment: p, at: a.host.Now(), balanceAfter: p.balance() - m.Amount}
+func (a *api) cancel(p *payment, reason string, m dialect.Movement) dialect.Reply {
+	c := &cancel{Movement: m, payment: p, reason: reason, at: a.host.Now(), balanceAfter: p.balance() - m.Amount}
 	switch {
 	case p.status == waitingForDeposit:
 		c.refund = refundNone
