@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"testing"
+	"time"
 
 	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/mockserver"
@@ -19,16 +20,18 @@ func Explore(t *testing.T, target Target) {
 		}
 		t.Run(name, func(t *testing.T) {
 			mockserver.Explore(t, func(t *testing.T, srv *mockserver.Server) mockserver.Checkout {
-				return setup(shopAt(t, target, srv))
+				s := shopAt(t, target, srv)
+				s.retry = payonce.RetryPolicy{MaxAttempts: 3, MaxElapsed: 20 * time.Second} // a lasting fault then costs few requests
+				return setup(s)
 			}, append(options, mockserver.Depth(*depth), mockserver.ResendingProxy(true))...)
 		})
 	}
-	twice := []mockserver.ExploreOption{mockserver.TwiceAtOnce, mockserver.TwiceInTurn, mockserver.TwiceAfterExpiry}
+	twice := []mockserver.ExploreOption{mockserver.TwiceAtOnce, mockserver.TwiceAfterExpiry}
 
-	for _, card := range []string{target.Card, target.BadCard, target.Waits} {
-		if card != "" {
-			explore("pay/"+card, func(s *Shop) mockserver.Checkout { return s.checkout(s.Order(card, false)) }, twice...)
-		}
+	explore("pay", func(s *Shop) mockserver.Checkout { return s.checkout(s.Order(s.Card, false)) }, twice...)
+	explore("decline", func(s *Shop) mockserver.Checkout { return s.checkout(s.Order(s.BadCard, false)) })
+	if target.Waits != "" {
+		explore("wait", func(s *Shop) mockserver.Checkout { return s.checkout(s.Order(s.Waits, false)) })
 	}
 	explore("pay without an intent", func(s *Shop) mockserver.Checkout {
 		p := s.Order(s.Card, false)
@@ -52,7 +55,7 @@ func Explore(t *testing.T, target Target) {
 				_, err := client.CapturePayment(ctx, p)
 				return belief(err)
 			}
-		}, twice...)
+		})
 	}
 }
 

@@ -31,6 +31,7 @@ type Shop struct {
 	T *testing.T
 	Target
 	Server
+	retry payonce.RetryPolicy
 }
 
 // OnMock returns a shop on a new mock in memory, for a synctest bubble.
@@ -39,7 +40,7 @@ func OnMock(t *testing.T, target Target) *Shop {
 }
 
 func shopAt(t *testing.T, target Target, srv *mockserver.Server) *Shop {
-	return &Shop{t, target, Server{URL: srv.URL, Transport: srv.Client().Transport, Approve: srv.BuyerApproves, Mock: srv}}
+	return &Shop{T: t, Target: target, Server: Server{URL: srv.URL, Transport: srv.Client().Transport, Approve: srv.BuyerApproves, Mock: srv}}
 }
 
 // With runs a test with a shop on a new mock, on virtual time.
@@ -52,7 +53,7 @@ func (s *Shop) Client() *payonce.Client { return s.clientOver(s.Transport) }
 
 func (s *Shop) clientOver(rt http.RoundTripper) *payonce.Client {
 	s.T.Helper()
-	client, err := payonce.New(payonce.Config{Provider: s.Provider, BaseURL: s.URL, APIKey: s.APIKey, HTTPClient: &http.Client{Transport: rt}})
+	client, err := payonce.New(payonce.Config{Provider: s.Provider, BaseURL: s.URL, APIKey: s.APIKey, Retry: s.retry, HTTPClient: &http.Client{Transport: rt}})
 	if err != nil {
 		s.T.Fatal(err)
 	}
