@@ -168,6 +168,16 @@ func TestARemovedBillingKeyIsNotExecutedOrQuoted(t *testing.T) {
 	})
 }
 
+func TestAnUnknownBillingKeyIsNotExecuted(t *testing.T) {
+	providertest.With(t, billing, func(s *shop) {
+		client := s.Rewriting(func(_ *http.Request, body string) string {
+			return strings.Replace(body, "ALREADY_REMOVED_BILLING_KEY", "NOT_FOUND_BILLING", 1)
+		})
+		_, err := client.CreatePayment(s.T.Context(), s.Order("billing_key_deleted", false))
+		s.WantError(payonce.NotExecuted, err, "NOT_FOUND_BILLING")
+	})
+}
+
 // issue confirms a virtual account.
 func issue(s *shop) *payonce.Error {
 	_, err := s.Client().CreatePayment(s.T.Context(), s.Order(s.Waits, false))
