@@ -36,7 +36,7 @@ func TestAnotherAccountsKeyLeavesAnAttemptAlone(t *testing.T) {
 }
 
 func TestARotatedKeyNeedsNoManualStep(t *testing.T) {
-	atEach(t, providers, func(t *testing.T, c *checkout) {
+	atEach(t, providers, func(_ *testing.T, c *checkout) {
 		paid := c.paid(c.purchase("order-0", "pm_card"))
 		key := c.api.key
 		// The second key pays nothing, so the journal must tie it to the first by itself.

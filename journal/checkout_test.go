@@ -229,22 +229,9 @@ func (s *shop) payInDoubt(params payonce.PaymentParams, fault mockserver.Fault) 
 // wantNotStored fails the test if any column of the journal holds the text.
 func (s *shop) wantNotStored(text string) {
 	s.t.Helper()
-	rows, err := s.db.Query("SELECT * FROM payonce_journal")
-	must(s.t, err)
-	defer rows.Close()
-	columns, err := rows.Columns()
-	must(s.t, err)
-	values := make([]any, len(columns))
-	for i := range values {
-		values[i] = new(sql.NullString)
-	}
-	for rows.Next() {
-		must(s.t, rows.Scan(values...))
-		for i, value := range values {
-			if stored := value.(*sql.NullString).String; strings.Contains(stored, text) {
-				s.t.Fatalf("column %s holds %q: %s", columns[i], text, stored)
-			}
+	for _, stored := range cells(s.t, s.db, "SELECT * FROM payonce_journal") {
+		if strings.Contains(stored, text) {
+			s.t.Fatalf("the journal holds %q: %s", text, stored)
 		}
 	}
-	must(s.t, rows.Err())
 }

@@ -14,11 +14,11 @@ import (
 )
 
 // payAtOnce pays many orders together, and returns the calls' errors.
-func (s *shop) payAtOnce(prefix string, orders int) []error {
+func (s *shop) payAtOnce(orders int) []error {
 	errs := make([]error, orders)
 	var callers sync.WaitGroup
 	for i := range errs {
-		callers.Go(func() { _, errs[i] = s.Pay(s.t.Context(), order(fmt.Sprint(prefix, i), "pm_card")) })
+		callers.Go(func() { _, errs[i] = s.Pay(s.t.Context(), order(fmt.Sprint("order-", i), "pm_card")) })
 	}
 	callers.Wait()
 	return errs
@@ -32,7 +32,7 @@ func TestMoreCallersThanTheServerHasConnections(t *testing.T) {
 			}
 			return nil
 		})
-		for _, err := range c.payAtOnce("order-", 512) {
+		for _, err := range c.payAtOnce(512) {
 			must(t, err)
 		}
 		equal(t, "orders told", len(c.told()), 512)
@@ -50,7 +50,7 @@ func TestBehindPgBouncerItWorksOrNamesTheSetting(t *testing.T) {
 	const cure = "default_query_exec_mode=exec"
 	synctest.Test(t, func(t *testing.T) {
 		c := newCheckout(t, through("&"+cure), ownAPI)
-		for _, err := range c.payAtOnce("order-", 64) {
+		for _, err := range c.payAtOnce(64) {
 			must(t, err)
 		}
 		equal(t, "orders told", len(c.told()), 64)
@@ -58,7 +58,7 @@ func TestBehindPgBouncerItWorksOrNamesTheSetting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// Later PgBouncers carry prepared statements, and then nothing fails.
 		s := newShop(t, through(""))
-		for _, err := range s.payAtOnce("order-", 64) {
+		for _, err := range s.payAtOnce(64) {
 			if err != nil {
 				wantOutcome(t, err, payonce.Unknown)
 				wantText(t, err, cure)
@@ -75,8 +75,8 @@ func TestSQLiteConnectionsMayShareACache(t *testing.T) {
 	other.Journal = c.replica()
 	var second []error
 	var replica sync.WaitGroup
-	replica.Go(func() { second = other.payAtOnce("order-", 32) })
-	first := c.payAtOnce("order-", 32)
+	replica.Go(func() { second = other.payAtOnce(32) })
+	first := c.payAtOnce(32)
 	replica.Wait()
 	for _, err := range append(first, second...) {
 		must(t, err)

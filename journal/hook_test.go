@@ -39,7 +39,7 @@ func TestOnSettledCommitsOnceForEachResult(t *testing.T) {
 }
 
 func TestAFailedOnSettledIsUndoneAndRepeated(t *testing.T) {
-	inEachCheckout(t, stripe, func(t *testing.T, c *checkout) {
+	inEachCheckout(t, stripe, func(_ *testing.T, c *checkout) {
 		for name, hook := range map[string]func(context.Context, journal.Entry) error{
 			"error":   func(context.Context, journal.Entry) error { return errors.New("the warehouse is closed") },
 			"panic":   func(context.Context, journal.Entry) error { panic("a bug") },

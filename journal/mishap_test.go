@@ -31,6 +31,8 @@ var errConnection = errors.New("the connection was lost")
 type mishaps struct {
 	sync.Mutex
 	choose func() mishap
+	// queries holds each query that was run, with its latest arguments.
+	queries map[string][]driver.NamedValue
 }
 
 func (m *mishaps) set(choose func() mishap) {
@@ -50,7 +52,8 @@ func (m *mishaps) next() mishap {
 
 // withMishaps returns d with a driver that can go wrong.
 func (d database) withMishaps() database {
-	if d.mishaps = new(mishaps); d.Dialect == journal.MySQL {
+	d.mishaps = &mishaps{queries: map[string][]driver.NamedValue{}}
+	if d.Dialect == journal.MySQL {
 		d.DSN += "?interpolateParams=true" // or its driver would prepare statements behind the wrapper
 	}
 	return d
@@ -100,6 +103,13 @@ func (c *unreliableConn) ExecContext(ctx context.Context, query string, args []d
 		return nil, errConnection
 	}
 	return result, err
+}
+
+func (c *unreliableConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	c.mishaps.Lock()
+	c.mishaps.queries[query] = args
+	c.mishaps.Unlock()
+	return c.fullConn.QueryContext(ctx, query, args)
 }
 
 func (c *unreliableConn) BeginTx(ctx context.Context, options driver.TxOptions) (_ driver.Tx, err error) {

@@ -112,7 +112,7 @@ func TestARegisteredOperationKeepsARefusedKey(t *testing.T) {
 }
 
 func TestAnotherCardFollowsOneThatTheProviderRejects(t *testing.T) {
-	inEachShop(t, func(t *testing.T, s *shop) {
+	inEachShop(t, func(_ *testing.T, s *shop) {
 		s.server.Expect(mockserver.KeyReused)
 		do := s.useStripe(s.stripeClient())
 		for _, card := range []string{"pm_missing", "pm_spent"} {
@@ -200,7 +200,7 @@ func TestCancelTakesNoRefusalOnTrustWhileTheKeyCanBeMended(t *testing.T) {
 }
 
 func TestARequestThatAServerFailureEndedNeedsNoPayAgain(t *testing.T) {
-	inEachCheckout(t, stripe, func(t *testing.T, c *checkout) {
+	inEachCheckout(t, stripe, func(_ *testing.T, c *checkout) {
 		c.server.Script(mockserver.None, mockserver.ErrorBefore)
 		_ = c.unpaid(order("at once", "pm_card"), payonce.NotExecuted)
 		c.paid(order("at once", "pm_card"))

@@ -145,7 +145,7 @@ func TestAttemptsThatNothingCanSettleBackOffAndHoldUpNobody(t *testing.T) {
 }
 
 func TestRunOnSeveralReplicasTellsEachResultOnce(t *testing.T) {
-	inEachCheckout(t, ownAPI, func(t *testing.T, c *checkout) {
+	inEachCheckout(t, ownAPI, func(_ *testing.T, c *checkout) {
 		const orders = 30
 		for i := range orders {
 			c.server.Script(mockserver.ErrorAfter, mockserver.Unauthorized.OnLookups())

@@ -6,8 +6,10 @@ import (
 	"database/sql"
 	"fmt"
 	"net/http"
+	"os"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -94,6 +96,13 @@ func newBench(b *testing.B, name string) *bench {
 	return x
 }
 
+func (x *bench) forgetTold() {
+	select {
+	case <-x.told:
+	default:
+	}
+}
+
 func (x *bench) ship(ctx context.Context, tx *sql.Tx, reference string) error {
 	_, err := tx.ExecContext(ctx, x.bind("INSERT INTO shipments VALUES (?)"), reference)
 	return err
@@ -164,19 +173,19 @@ func (x *bench) benchmarkWrites(b *testing.B) {
 		for b.Loop() {
 			b.StopTimer()
 			params := x.newOrder("pm_card")
+			x.forgetTold()
 			x.server.Script(mockserver.ErrorAfter, mockserver.Unauthorized.OnLookups())
 			_, err := x.Pay(ctx, params)
 			wantOutcome(b, err, payonce.Unknown)
 			b.StartTimer()
-			for <-x.told != params.Reference {
-			}
+			equal(b, "told", <-x.told, params.Reference)
 		}
 		var memory runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&memory)
 		b.ReportMetric(float64(memory.HeapAlloc)/1e6, "heap-MB")
 		stop()
-		<-stopped
+		wantError(b, <-stopped, context.Canceled)
 	})
 	b.Run("cancel", func(b *testing.B) {
 		for b.Loop() {
@@ -191,10 +200,7 @@ func (x *bench) benchmarkWrites(b *testing.B) {
 			secret := payonce.ActionOf(err).ClientSecret
 			must(b, x.stripe.server.BuyerPays(secret, ""))
 			id, _, _ := strings.Cut(secret, "_secret_")
-			select {
-			case <-x.told:
-			default:
-			}
+			x.forgetTold()
 			b.StartTimer()
 			equal(b, "status", x.stripe.post(webhookSecret, succeededEvent(id, params.Reference)), http.StatusOK)
 			equal(b, "told", <-x.told, params.Reference)
@@ -242,6 +248,45 @@ func (x *bench) benchmarkReads(b *testing.B) {
 					count++
 				}
 			}
+		})
+	}
+}
+
+// BenchmarkBacklog times what follows an upgrade or downtime, for each of 20,000 rows: Open migrates
+// them from schema version 1, and Recover then settles and tells them all.
+func BenchmarkBacklog(b *testing.B) {
+	const count = 20_000
+	for _, name := range []string{"sqlite", "postgresql", "mariadb"} {
+		b.Run(name, func(b *testing.B) {
+			var migrating, settling time.Duration
+			for b.Loop() {
+				d, ctx := durable(b, name), b.Context()
+				db := d.open(b)
+				db.SetMaxIdleConns(16)
+				script, err := os.ReadFile("schema/" + string(d.Dialect) + ".sql")
+				must(b, err)
+				runScript(b, db, string(script))
+				execute(b, db, fmt.Sprintf(`INSERT INTO payonce_journal
+					WITH RECURSIVE digits (d) AS (SELECT 0 UNION ALL SELECT d + 1 FROM digits WHERE d < 999)
+					SELECT 'op', CONCAT('order-', a.d * 1000 + b.d), 1, 1, 'open', 1, 1, 0, CONCAT('v1.946684800000000000.key-', a.d * 1000 + b.d),
+						'1', '1', '1', '' FROM digits a, digits b WHERE a.d < %d`, count/1000))
+
+				start := time.Now()
+				var told atomic.Int64
+				j, err := journal.Open(ctx, db, nil, journal.OnSettled(func(context.Context, *sql.Tx, journal.Entry) error { told.Add(1); return nil }))
+				must(b, err)
+				migrating += time.Since(start)
+				found := func(context.Context, payonce.Intent, int) (int, error) { return 1, nil }
+				_, err = journal.Register(j, journal.Operation[int, int]{Name: "op", Send: found, Resolve: found})
+				must(b, err)
+				start = time.Now()
+				must(b, j.Recover(ctx, journal.Recovery{}))
+				settling += time.Since(start)
+				equal(b, "told", told.Load(), count)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(migrating.Microseconds())/float64(b.N*count), "migrate-µs/row")
+			b.ReportMetric(float64(settling.Microseconds())/float64(b.N*count), "settle-µs/row")
 		})
 	}
 }

@@ -157,7 +157,7 @@ func (b *books) report(ctx context.Context, stored history, number int, report f
 		return nil, err
 	}
 	a.tellAt = b.leaseEnd()
-	if h, err = b.store.save(ctx, stored, h, nil); err != nil {
+	if _, err = b.store.save(ctx, stored, h, nil); err != nil {
 		return nil, err
 	}
 	var failed error

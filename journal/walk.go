@@ -60,17 +60,18 @@ func (s *store) walk(ctx context.Context, w walk) iter.Seq2[attempt, error] {
 
 // page returns the attempts that come after last, or the first ones if that is nil.
 func (s *store) page(ctx context.Context, w walk, last *attempt) ([]attempt, error) {
-	direction, beyond, sign, near := "", ">", 1, &w.from
+	direction, beyond, sign, start := "", ">", 1, w.from
 	if w.newestFirst {
-		direction, beyond, sign, near = " DESC", "<", -1, &w.to
+		direction, beyond, sign, start = " DESC", "<", -1, w.to
 	}
 	if last != nil {
-		*near = w.timeOf(last)
+		start = w.timeOf(last)
 	}
-	bounds := where(w.column+" >= ? AND "+w.column+" <= ?", w.from, w.to)
+	// The other bound is applied below. Given both, PostgreSQL expects a few rows and sorts them all for each page.
+	bounds := where(w.column+" "+beyond+"= ?", start)
 	if last != nil {
 		bounds = bounds.and(where(fmt.Sprintf("(%s <> ? OR (%s) %s (?, ?, ?))", w.column, keyColumns, beyond),
-			*near, last.operation, last.reference, last.number))
+			start, last.operation, last.reference, last.number))
 	}
 	ordering := fmt.Sprintf(" ORDER BY %s%[2]s, operation%[2]s, reference%[2]s, attempt%[2]s LIMIT %d", w.column, direction, pageSize)
 
@@ -81,7 +82,7 @@ func (s *store) page(ctx context.Context, w walk, last *attempt) ([]attempt, err
 		if err != nil {
 			return nil, err
 		}
-		page = append(page, found...)
+		page = append(page, slices.DeleteFunc(found, func(a attempt) bool { return w.timeOf(&a) < w.from || w.timeOf(&a) > w.to })...)
 	}
 	compare := func(a, b *attempt) int {
 		return sign * cmp.Or(cmp.Compare(w.timeOf(a), w.timeOf(b)),

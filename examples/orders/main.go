@@ -93,8 +93,8 @@ func shop(ctx context.Context, serverURL, file string, crash bool) error {
 
 	fmt.Println("shop:   starting")
 	err = j.Recover(ctx, journal.Recovery{Report: func(_ context.Context, e journal.Entry) error {
-		fmt.Printf("shop:   recovered %s (%s): %v\n", e.Reference, e.Terms, e.Outcome)
-		return nil // having shipped or cancelled the order
+		fmt.Printf("shop:   recovered %s (%s): %v\n", e.Reference, e.Terms, e.State)
+		return nil // having shipped the order, if it is Paid
 	}})
 	if err != nil {
 		return err

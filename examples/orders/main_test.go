@@ -12,7 +12,7 @@ func TestTheShopCrashesRecoversAndChargesOnce(t *testing.T) {
 shop:   the queue delivers order-1042
 server: 1 charge; the shop died without recording it
 shop:   starting
-shop:   recovered order-1042 \(50000 KRW\): succeeded
+shop:   recovered order-1042 \(50000 KRW\): paid
 shop:   the queue delivers order-1042
 shop:   order-1042 is paid by pay_\w+ \(replayed: true\)
 server: 1 charge in all
