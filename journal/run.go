@@ -254,12 +254,20 @@ func (b *books) check(ctx context.Context, h history, a *attempt, r Recovery) (h
 	if err != nil {
 		return nil, err
 	}
-	// A stored 500 or a forgotten key is past what a resend can do.
-	if a = h.at(a.number); t.verb == send && a.state == doubt && !a.leased() && route.can(block) && a.kind != provider.Capture &&
-		f.State == provider.Unsure && (f.err.StatusCode == http.StatusInternalServerError || errors.Is(f.err, payonce.ErrKeyExpired)) {
-		t.verb, t.renews = block, a.kind == provider.Refund
-		h, _, err = b.work(bulk, h, h, a.number, t)
+	if a = h.at(a.number); t.verb != send || a.state != doubt || a.leased() || !route.can(block) || a.kind == provider.Capture {
+		return h, nil
 	}
+	// These are past what a resend can do.
+	switch {
+	case f.State == provider.Unsure && (f.err.StatusCode == http.StatusInternalServerError || errors.Is(f.err, payonce.ErrKeyExpired)):
+		t.renews = a.kind == provider.Refund
+	case f.State == provider.Absent && f.unsent && now() >= a.absentAt(): // as with the refund of an unknown payment
+		t.renews = false
+	default:
+		return h, nil
+	}
+	t.verb = block
+	h, _, err = b.work(bulk, h, h, a.number, t)
 	return h, err
 }
 

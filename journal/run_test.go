@@ -72,6 +72,20 @@ func TestRunAlwaysFinishesARefund(t *testing.T) {
 	})
 }
 
+func TestARefundOfAnUnknownPaymentEnds(t *testing.T) {
+	atEach(t, []api{toss, portOne, payPal}, func(_ *testing.T, c *checkout) {
+		c.paid(c.purchase("order-1", "pm_card"))
+		c.afterNextReply(c.breakDatabase)
+		_, _ = c.refund("refund", "UNKNOWN", payonce.Unknown)
+		c.mendDatabase()
+		c.runFor(time.Minute)
+		c.wantTold("refund")
+		time.Sleep(time.Hour)
+		c.runFor(time.Minute)
+		c.wantTold("refund", journal.NotExecuted)
+	})
+}
+
 // Stripe may still complete a refund that it answered with a 500, so an hour of absence shows nothing.
 func TestARefundBehindAStored500StaysInDoubtUntilItsKeyExpires(t *testing.T) {
 	inEachCheckout(t, stripe, func(t *testing.T, c *checkout) {

@@ -120,7 +120,11 @@ func (b *books) learn(order *history, before, claimed *attempt, t task, f findin
 	if f.inferred && !alone {
 		f.State = provider.Unsure
 	}
-	if t.verb == send && a.state.open() {
+	switch {
+	case t.verb != send || !a.state.open():
+	case f.unsent && alone && before.revision > 0 && !before.leased():
+		a.sentAt = max(before.sentAt, before.leaseUntil) // the wait for a late request does not start over
+	default:
 		a.sentAt = max(now(), a.sentAt+1)
 	}
 	switch {
