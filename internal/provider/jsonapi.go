@@ -167,6 +167,9 @@ func ParseTime(text string) time.Time {
 	return at
 }
 
+// Recent reports whether a charge that was requested at this time may still be with the card company.
+func Recent(requested time.Time) bool { return time.Since(requested) < 2*time.Minute }
+
 // WithoutSuffix returns a with a version, such as "/v1", taken off the end of
 // its base URL. Providers document their address both with and without it.
 func (a API) WithoutSuffix(version string) API {

@@ -3,13 +3,9 @@ package portone
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"github.com/payonce/payonce/internal/provider"
 )
-
-// gatewayTime is how long a payment that is READY is taken to be at its gateway.
-const gatewayTime = 2 * time.Minute
 
 // payment is the latest transaction under a paymentId. Amounts are in minor units.
 type payment struct {
@@ -55,7 +51,7 @@ func (p *payment) result() provider.Result {
 	case "FAILED":
 		res.State, res.Code, res.Message = provider.Declined, cmp.Or(p.Failure.PgCode, p.Status), cmp.Or(p.Failure.PgMessage, p.Failure.Reason)
 	case "READY":
-		res.State, res.Brief = provider.Running, time.Since(res.CreatedAt) < gatewayTime
+		res.State, res.Brief = provider.Running, provider.Recent(res.CreatedAt)
 	case "PAY_PENDING", "VIRTUAL_ACCOUNT_ISSUED":
 		res.State = provider.Running
 	default:

@@ -26,8 +26,8 @@ func (s *Shop) Must(err error) {
 	}
 }
 
-// WantError ends the test unless err has the outcome, and each of the texts in its own.
-func (s *Shop) WantError(outcome payonce.Outcome, err error, texts ...string) *payonce.Error {
+// WantError ends the test unless err has the outcome, and each of the texts in its own. It returns err's fields.
+func (s *Shop) WantError(outcome payonce.Outcome, err error, texts ...string) payonce.Error {
 	s.T.Helper()
 	s.Want(outcome, err)
 	for _, text := range texts {
@@ -36,7 +36,7 @@ func (s *Shop) WantError(outcome payonce.Outcome, err error, texts ...string) *p
 		}
 	}
 	e, _ := errors.AsType[*payonce.Error](err)
-	return e
+	return *e
 }
 
 // Writes returns the requests to move money that the mock has received.

@@ -138,7 +138,7 @@ func (d *driver) find(r *provider.Request, id string) provider.Step {
 	return provider.Judged(d.readOrder(r.Reference), func(p *payment) provider.Result {
 		switch state := p.result().State; {
 		case state == provider.Ready && p.Type == "BILLING":
-			return provider.Result{State: provider.Running, Shared: true}
+			return provider.Result{State: provider.Running, Brief: provider.Recent(provider.ParseTime(p.RequestedAt)), Shared: true}
 		case state != provider.Succeeded && state != provider.Unsure:
 			return provider.Result{State: provider.Absent} // it may be another try of the same order
 		}

@@ -178,10 +178,25 @@ func TestAnUnknownBillingKeyIsNotExecuted(t *testing.T) {
 	})
 }
 
+func TestASlowBillingChargeIsAwaited(t *testing.T) {
+	providertest.With(t, billing, func(s *shop) {
+		started := time.Now()
+		client := s.Rewriting(func(req *http.Request, body string) string {
+			if req.Method == http.MethodGet && time.Since(started) < 10*time.Second {
+				return strings.Replace(body, `"DONE"`, `"IN_PROGRESS"`, 1)
+			}
+			return body
+		})
+		s.Mock.Script(mockserver.StallAfter)
+		_, err := client.CreatePayment(s.T.Context(), s.Order(s.Card, false))
+		s.Want(payonce.Succeeded, err)
+	})
+}
+
 // issue confirms a virtual account.
 func issue(s *shop) *payonce.Error {
 	_, err := s.Client().CreatePayment(s.T.Context(), s.Order(s.Waits, false))
-	return s.WantError(payonce.Unknown, err, "deposit")
+	return new(s.WantError(payonce.Unknown, err, "deposit"))
 }
 
 func TestAVirtualAccountEndsUnpaid(t *testing.T) {
