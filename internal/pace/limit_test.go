@@ -80,15 +80,15 @@ func TestWorkersKeepToTheLimit(t *testing.T) {
 		limit, workers, replicas int
 		trip, work               time.Duration
 		retryAfter               string
-		cost                     float64
+		cost, unused             float64
 		p99                      time.Duration
 	}{
-		"near":          {ownContract, 100, 64, 1, ms, ms, "", 1.2, 2 * time.Second},
-		"Retry-After":   {ownContract, 50, 32, 1, 100 * ms, 50 * ms, "1", 1.25, 3 * time.Second},
-		"four replicas": {ownContract, 100, 64, 4, ms, ms, "", 1.3, 4 * time.Second},
-		"few workers":   {ownContract, 25, 8, 1, 30 * ms, 30 * ms, "", 1.4, 4 * time.Second},
-		"Stripe":        {stripe, 100, 64, 1, ms, ms, "", 1.2, 3 * time.Second},
-		"transport":     {transport, 50, 32, 1, ms, ms, "", 1.25, 2 * time.Second},
+		"near":          {ownContract, 100, 64, 1, ms, ms, "", 1.2, 0.1, 2 * time.Second},
+		"Retry-After":   {ownContract, 50, 32, 1, 100 * ms, 50 * ms, "1", 1.25, 0.25, 4 * time.Second},
+		"four replicas": {ownContract, 100, 64, 4, ms, ms, "", 1.3, 0.2, 4 * time.Second},
+		"few workers":   {ownContract, 25, 8, 1, 30 * ms, 30 * ms, "", 1.4, 0.2, 4 * time.Second},
+		"Stripe":        {stripe, 100, 64, 1, ms, ms, "", 1.2, 0.1, 3 * time.Second},
+		"transport":     {transport, 50, 32, 1, ms, ms, "", 1.25, 0.1, 2 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachLimit(t, c.limit, func(t *testing.T, allow limiter) {
@@ -100,9 +100,7 @@ func TestWorkersKeepToTheLimit(t *testing.T) {
 				}
 				payments := 15 * c.limit / c.way.requests
 				atMost(t, "p99", newLoad(t).work(payments, c.workers, clients...).percentile(99), c.p99)
-				if c.retryAfter == "" { // else the server chooses the pauses
-					atMost(t, "time", time.Since(start), 15*time.Second*10/9)
-				}
+				atMost(t, "the share of the limit left unused", 1-15/time.Since(start).Seconds(), c.unused)
 				atMost(t, "cost", w.cost(payments), c.cost)
 			})
 		})

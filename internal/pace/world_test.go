@@ -193,8 +193,8 @@ func (l *load) percentile(p int) time.Duration {
 
 func atMost[T int64 | float64 | time.Duration](t *testing.T, what string, got, limit T) {
 	t.Helper()
-	if t.Logf("%s: %v", what, got); got > limit {
-		t.Errorf("%s: %v, want at most %v", what, got, limit)
+	if t.Logf("%s: %v, want at most %v", what, got, limit); got > limit {
+		t.Fail()
 	}
 }
 
