@@ -26,6 +26,8 @@ const (
 	// overtaken is a proxy that tires of waiting for a request, resends it, and
 	// passes on that copy's refusal. The first copy runs only afterwards.
 	overtaken mockserver.Fault = "overtaken"
+	// straggler is a request that is late by minutes at the least.
+	straggler mockserver.Fault = "straggler"
 )
 
 // faults is every fault of the mock's, with those that leave most doubt twice.
@@ -157,12 +159,16 @@ func (n network) faultFor(o *order, req *http.Request) mockserver.Fault {
 	}
 	n.r.count("network faults", string(fault))
 	switch fault {
-	case mockserver.Late:
+	case mockserver.Late, straggler:
+		least, most := 50*time.Millisecond, maxDelay
+		if fault == straggler {
+			least = 2 * time.Minute
+		}
 		// Stripe can block a payment, so there it may take any time.
 		if path := req.URL.Path; n.a.blocks && !strings.Contains(path, "refund") && !strings.Contains(path, "capture") {
-			return fault.For(d.between(50*time.Millisecond, 2*day).Round(time.Millisecond))
+			most = 2 * day
 		}
-		return fault.For(d.between(50*time.Millisecond, maxDelay).Round(time.Millisecond))
+		return mockserver.Late.For(d.between(least, most).Round(time.Millisecond))
 	case mockserver.Slow, mockserver.GatewayTimeout:
 		return fault.For(d.between(100*time.Millisecond, 5*time.Minute).Round(time.Millisecond))
 	case mockserver.RateLimited, mockserver.Unavailable:

@@ -58,6 +58,11 @@ func (o *order) nextFault(d *dice, req *http.Request, now time.Duration) mockser
 	if fault := o.breakage.faultAt(now, req); fault != "" || !d.chance(o.roughness) {
 		return fault
 	}
+	if req.Method != http.MethodGet && d.chance(0.08) {
+		// No resend gets through, so the shop must decide while this one is still on its way.
+		o.breakage = &breakage{fault: mockserver.StallBefore, until: now + d.between(time.Minute, 15*time.Minute)}
+		return straggler
+	}
 	fault := pick(d, faults...)
 	if d.chance(0.07) {
 		then := pick(d, fault, pick(d, faults...))
