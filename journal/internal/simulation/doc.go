@@ -13,7 +13,7 @@
 // A failure prints the order's timeline and a command that replays its world.
 // The seed fixes what the simulation chooses, and each order draws its faults
 // from streams of its own. It does not fix the product's jitter or the order of
-// goroutines, so a replay repeats the world until it fails.
+// goroutines, so a replay repeats the world until that order fails.
 //
 // The judge excuses nothing. These things do not happen in a world:
 //

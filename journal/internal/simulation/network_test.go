@@ -26,7 +26,7 @@ const (
 	// overtaken is a proxy that tires of waiting for a request, resends it, and
 	// passes on that copy's refusal. The first copy runs only afterwards.
 	overtaken mockserver.Fault = "overtaken"
-	// straggler is a request that is late by minutes at the least.
+	// straggler is a request that is late by ten minutes or more.
 	straggler mockserver.Fault = "straggler"
 )
 
@@ -162,7 +162,7 @@ func (n network) faultFor(o *order, req *http.Request) mockserver.Fault {
 	case mockserver.Late, straggler:
 		least, most := 50*time.Millisecond, maxDelay
 		if fault == straggler {
-			least = 2 * time.Minute
+			least = 10 * time.Minute
 		}
 		// Stripe can block a payment, so there it may take any time.
 		if path := req.URL.Path; n.a.blocks && !strings.Contains(path, "refund") && !strings.Contains(path, "capture") {

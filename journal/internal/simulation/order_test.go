@@ -60,7 +60,7 @@ func (o *order) nextFault(d *dice, req *http.Request, now time.Duration) mockser
 	}
 	if req.Method != http.MethodGet && d.chance(0.08) {
 		// No resend gets through, so the shop must decide while this one is still on its way.
-		o.breakage = &breakage{fault: mockserver.StallBefore, until: now + d.between(time.Minute, 15*time.Minute)}
+		o.breakage = &breakage{fault: mockserver.StallBefore, until: now + d.between(4*time.Minute, 15*time.Minute)}
 		return straggler
 	}
 	fault := pick(d, faults...)

@@ -16,7 +16,7 @@ import (
 var (
 	orderCount = flag.Int("orders", 200, "how many orders each scenario gets")
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first world; each further world takes the next")
-	replay     = flag.Bool("replay", false, "run only the world of -seed, again and again until it fails")
+	replay     = flag.String("replay", "", "run the world of -seed again and again until this order fails, as in order-007")
 	timelines  = flag.Int("timelines", 3, "how many failed orders of a scenario are shown in full")
 	show       = flag.String("show", "", "print the timeline of this order in each world, as in order-007")
 )
@@ -29,16 +29,16 @@ func TestSimulation(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			total, began := report{events: counts{}}, time.Now()
 			worlds, stride := (*orderCount+ordersPerWorld-1)/ordersPerWorld, uint64(1)
-			if *replay {
+			if *replay != "" {
 				worlds, stride = maxReplays, 0
 			}
 			disk := openDisk(t)
-			for i := 0; i < worlds && !(*replay && t.Failed()); i++ {
+			for i := 0; i < worlds && (*replay == "" || !t.Failed()); i++ {
 				total.add(t, simulate(t, s, *firstSeed+uint64(i)*stride, disk))
 			}
 			t.Logf("%d orders in %v\n%s", total.orders, time.Since(began).Round(time.Millisecond), total)
 			for _, e := range s.mustSee {
-				if total.events[e] == 0 && total.orders >= 200 && !*replay {
+				if total.events[e] == 0 && total.orders >= 200 && *replay == "" {
 					t.Errorf("nothing was counted as %q under %q, so the simulation has stopped testing that", e.name, e.group)
 				}
 			}
@@ -73,7 +73,7 @@ func (r *report) add(t *testing.T, w *world) {
 			t.Logf("seed %d, %s:\n%s", w.seed, o.reference, w.timeline(o))
 		}
 		findings := o.judge()
-		if len(findings) == 0 {
+		if len(findings) == 0 || *replay != "" && o.reference != *replay {
 			continue
 		}
 		for kind := range r.wrongs {
@@ -83,7 +83,7 @@ func (r *report) add(t *testing.T, w *world) {
 		}
 		switch r.failed++; {
 		case r.failed <= *timelines:
-			t.Errorf("seed %d, %s: %s\n%sreplay it with: go test ./journal/internal/simulation -run '^TestSimulation$/^%s$' -replay -seed %[1]d",
+			t.Errorf("seed %d, %s: %s\n%sreplay it with: go test ./journal/internal/simulation -run '^TestSimulation$/^%s$' -seed %[1]d -replay %[2]s",
 				w.seed, o.reference, findings, w.timeline(o), w.scenario.name)
 		case r.failed <= 100:
 			t.Errorf("seed %d, %s: %s", w.seed, o.reference, findings[0])
