@@ -3,12 +3,12 @@
 // writes. It has only tests, which use only the public API.
 //
 // A world is one seed: a database, up to three replicas, the providers' mocks
-// and 100 orders, followed for 36 days after the last fault. go test runs a few
-// worlds of each scenario. To run more, and see how often each event happened:
+// and 100 orders, followed for 36 days after the last fault. go test runs one
+// world of each scenario. To run more, and see how often each event happened:
 //
 //	go test ./journal/internal/simulation -v -timeout 0 -cpu 1 -run 'Simulation/stripe$' -orders 1000000
 //
-// A run uses one core. To use more, give each process its own range with -seed.
+// A scenario uses one core. To use more, give each process its own range with -seed.
 //
 // A failure prints the order's timeline and a command that replays its world.
 // The seed fixes what the simulation chooses, and each order draws its faults

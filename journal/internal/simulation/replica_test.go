@@ -80,14 +80,12 @@ func (r *replica) journal() *journal.Journal { return r.journals[r.accounts[0]] 
 func (r *replica) work(d *dice) {
 	defer context.AfterFunc(r.world.ctx, r.kill)()
 	for ; r.alive(); sleep(r.ctx, r.lull(d)) {
-		if r.busy() {
-			r.mu.Lock()
-			rest := r.busyUntil - r.now()
-			r.mu.Unlock()
+		switch rest := r.busyFor(); {
+		case rest > 0:
 			r.runFor(rest)
-		} else if d.chance(0.1) {
+		case d.chance(0.1):
 			r.runFor(time.Minute)
-		} else {
+		default:
 			r.count("background work", "passes of Recover")
 			_ = r.journal().Recover(r.ctx, journal.Recovery{}) // what it leaves undone shows at the end
 		}

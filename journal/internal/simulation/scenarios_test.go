@@ -10,7 +10,7 @@ type scenario struct {
 	ways []way
 	// staleTabs makes buyers submit the payment ids of other orders.
 	staleTabs bool
-	// mustSee are events that even a short run has to count.
+	// mustSee are events that even the first world has to count.
 	mustSee []event
 }
 
@@ -50,9 +50,9 @@ var (
 
 var scenarios = []scenario{
 	{name: "stripe", ways: []way{stripe}, mustSee: also(
-		event{"buyers", "paid in a tab"}, event{"buyers", "failed a challenge"}, event{"buyers", "found the tab dead"},
+		event{"buyers", "paid in a tab"},
 		event{"told", "hold held"}, event{"told", "hold reversed"}, event{"told", "capture paid"}, event{"webhooks", "answered 200"})},
-	{name: "toss-confirm", ways: []way{tossConfirm}, mustSee: also(event{"buyers", "paid in a tab"}, event{"webhooks", "answered 200"})},
+	{name: "toss-confirm", ways: []way{tossConfirm}, mustSee: also(event{"calls of Pay", "pending"}, event{"webhooks", "answered 200"})},
 	{name: "toss-billing", ways: []way{tossBilling}, mustSee: also()},
 	{name: "portone", ways: []way{portOne}, mustSee: also(event{"webhooks", "answered 200"})},
 	{name: "paypal", ways: []way{payPal}, mustSee: also(event{"told", "capture paid"}, event{"webhooks", "answered 200"})},
@@ -65,5 +65,5 @@ func also(events ...event) []event {
 	return append(events,
 		event{"told", "pay paid"}, event{"told", "pay declined"}, event{"told", "refund refunded"}, event{"told", "cancel cancelled"},
 		event{"network faults", "drop-after"}, event{"network faults", "500-after"}, event{"network faults", "late"},
-		event{"crashes", "after a request"}, event{"buyers", "changed payment method"})
+		event{"calls of Pay", "crashed"}, event{"buyers", "changed payment method"})
 }

@@ -227,10 +227,10 @@ func (v visit) refunds(paid *call) {
 		v := v.fork()
 		each.Go(func() {
 			v.pause()
-			if last := v.persist(refund); v.d.chance(0.3) {
+			if v.persist(refund); v.d.chance(0.3) {
 				// The shop repeats it much later, in case it has failed since.
 				time.Sleep(v.d.between(time.Hour, 5*day))
-				if last = refund(v, payonce.Intent{}); last.outcome() == payonce.Declined {
+				if last := refund(v, payonce.Intent{}); last.outcome() == payonce.Declined {
 					refund(v, payonce.IntentOf(last.err))
 				}
 			}

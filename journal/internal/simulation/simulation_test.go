@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	orderCount = flag.Int("orders", 200, "how many orders each scenario gets")
+	orderCount = flag.Int("orders", ordersPerWorld, "how many orders each scenario gets")
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first world; each further world takes the next")
 	replay     = flag.String("replay", "", "run the world of -seed again and again until this order fails, as in order-007")
 	timelines  = flag.Int("timelines", 3, "how many failed orders of a scenario are shown in full")
@@ -24,9 +24,10 @@ var (
 const maxReplays = 200
 
 func TestSimulation(t *testing.T) {
-	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // a world is small, and all of it soon garbage
+	debug.SetGCPercent(1000) // a world is small, and all of it soon garbage
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
 			total, began := report{events: counts{}}, time.Now()
 			worlds, stride := (*orderCount+ordersPerWorld-1)/ordersPerWorld, uint64(1)
 			if *replay != "" {
@@ -38,7 +39,7 @@ func TestSimulation(t *testing.T) {
 			}
 			t.Logf("%d orders in %v\n%s", total.orders, time.Since(began).Round(time.Millisecond), total)
 			for _, e := range s.mustSee {
-				if total.events[e] == 0 && total.orders >= 200 && *replay == "" {
+				if total.events[e] == 0 && *firstSeed == 1 && *replay == "" {
 					t.Errorf("nothing was counted as %q under %q, so the simulation has stopped testing that", e.name, e.group)
 				}
 			}

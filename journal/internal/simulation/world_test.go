@@ -182,11 +182,11 @@ func (w *world) anyReplica(d *dice) *replica {
 	}
 }
 
-// busy reports whether buyers are still arriving, or have just been.
-func (w *world) busy() bool {
+// busyFor returns how much longer Run is to go on without a pause.
+func (w *world) busyFor() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.now() < w.busyUntil
+	return w.busyUntil - w.now()
 }
 
 // lull returns how long routine work may pause. It grows with the time since the rush.
