@@ -24,6 +24,9 @@ type Evidence struct {
 	Rejected bool
 	// SeenRunning is whether a later read found the server at work on one of them.
 	SeenRunning bool
+	// TurnedAway says that a request that moves money met a refusal which may be
+	// about one copy of it, while another is on its way and no read shows it yet.
+	TurnedAway bool
 }
 
 // Call is one call by the user: one or more steps that share a deadline and

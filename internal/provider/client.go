@@ -3,7 +3,6 @@ package provider
 import (
 	"cmp"
 	"context"
-	"net/http"
 
 	"github.com/payonce/payonce/internal/engine"
 )
@@ -52,7 +51,7 @@ func (cl *Client) Send(ctx context.Context, r *Request) Ending {
 		case found.State.telling():
 			c.Ran = true
 			return end(c, &check, found)
-		case cl.Askable && (found.State == Unsure || turnedAway(res.StatusCode)):
+		case cl.Askable && (found.State == Unsure || c.TurnedAway):
 			c.Ran, c.Doubt = true, true
 		}
 	}
@@ -62,12 +61,6 @@ func (cl *Client) Send(ctx context.Context, r *Request) Ending {
 	ending := end(c, r, res)
 	ending.Unchecked = c.Left && c.Over()
 	return ending
-}
-
-// turnedAway reports whether a refusal with this status may be about one copy of
-// a request, while another is still on its way and no read shows it yet.
-func turnedAway(status int) bool {
-	return status == http.StatusUnauthorized || status == http.StatusNotFound || status == http.StatusTooManyRequests
 }
 
 // Look asks what became of r. operation names the call in logs.

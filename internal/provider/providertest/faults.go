@@ -22,7 +22,11 @@ func Run(t *testing.T, target Target) {
 	}
 	if target.Dialect != nil {
 		t.Run("a refusal that cannot be checked is in doubt", func(t *testing.T) { with(t, doubtsAnUncheckedRefusal) })
-		t.Run("a refusal that overtakes the request is no verdict", func(t *testing.T) { with(t, doubtsAnEarlyRefusal) })
+		for _, status := range []int{http.StatusUnauthorized, http.StatusTooManyRequests} {
+			t.Run(fmt.Sprint("a refusal that overtakes the request is no verdict/", status), func(t *testing.T) {
+				with(t, func(s *Shop) { doubtsAnEarlyRefusal(s, status) })
+			})
+		}
 	}
 	if !target.Blocks {
 		for _, rule := range rulesWithoutBlocks {
@@ -50,8 +54,9 @@ func doubtsAnUncheckedRefusal(s *Shop) {
 	s.WantMoved(amount, 0)
 }
 
-// doubtsAnEarlyRefusal has a proxy report 429s while the payment that it delivered is still on its way.
-func doubtsAnEarlyRefusal(s *Shop) {
+// doubtsAnEarlyRefusal has a proxy report a refusal while the payment that it
+// delivered is still on its way. A request for a new token then meets another.
+func doubtsAnEarlyRefusal(s *Shop, status int) {
 	p := s.Order(s.Card, false)
 	p.Intent = payonce.Intent{}
 	s.Mock.Script(mockserver.Late.For(9 * time.Minute))
@@ -60,7 +65,10 @@ func doubtsAnEarlyRefusal(s *Shop) {
 		if resp, err := s.Transport.RoundTrip(req); err == nil {
 			return resp, nil
 		}
-		return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{}, Body: http.NoBody}, nil
+		if status == http.StatusUnauthorized {
+			s.Mock.Script(mockserver.None.OnLookups(), mockserver.Resent(499).OnLookups())
+		}
+		return &http.Response{StatusCode: status, Header: http.Header{}, Body: http.NoBody}, nil
 	})).CreatePayment(s.T.Context(), p)
 	if s.Mock.Wait(); len(s.Mock.Charges()) > 0 {
 		s.Want(payonce.Unknown, err)
