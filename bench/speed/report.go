@@ -109,8 +109,10 @@ func (r row) faults() (faults []error) {
 		fault := func(what string) { faults = append(faults, fmt.Errorf("%s: %s %s", r.name, c.name, what)) }
 		switch got := r.of(c); {
 		case !c.ours:
-		case got.doubleCharges > 0 || got.charges != got.paid:
-			fault(fmt.Sprintf("reported %.0f payments for %.0f charges", got.paid, got.charges))
+		case got.doubleCharges > 0 || got.charges < got.paid || got.charges > got.paid+got.uncertain:
+			fault("reported what was not charged, or denied what was")
+		case got.charges > got.paid:
+			fault(fmt.Sprintf("left %.0f charged payments uncertain", got.charges-got.paid))
 		case got.paid != float64(r.payments) && !r.someFail:
 			fault("did not pay every order")
 		case got.uncertain > 0 && c.dialect == "stripe":

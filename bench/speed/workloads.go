@@ -79,7 +79,7 @@ var underFaults = []workload{
 	{
 		name: "outage", about: "503 for 10 s, while 100 payments a second arrive",
 		server:  serverSpec{Outage: 10 * time.Second},
-		clients: retrying, payments: 1000, perSecond: 100, atOnce: 6,
+		clients: retrying, payments: 1000, perSecond: 100, atOnce: 3,
 		targets: func(of func(client) result) []target {
 			return []target{
 				{what: "requests ÷ retryablehttp's", value: of(payonceClient).requests / of(retryable).requests, limit: 1.0 / 3},
@@ -94,7 +94,7 @@ const rateLimit = 100 // requests a second
 var underPressure = []workload{
 	{
 		name: "limit", about: "100 requests a second, then 429; 64 workers", server: serverSpec{Limit: rateLimit},
-		clients: withAWS, payments: 1500, workers: 64, atOnce: 6,
+		clients: withAWS, payments: 1500, workers: 64, atOnce: 3,
 		targets: func(of func(client) result) []target {
 			ours, best := of(payonceClient), min(of(stripeGo).p99, of(retryable).p99, of(restyTuned).p99, of(awsAdaptive).p99)
 			return []target{
@@ -106,11 +106,11 @@ var underPressure = []workload{
 	},
 	{
 		name: "replicas", about: "the same limit and workers, over four clients", server: serverSpec{Limit: rateLimit},
-		clients: withAWS, payments: 1500, workers: 64, replicas: 4, atOnce: 6,
+		clients: withAWS, payments: 1500, workers: 64, replicas: 4, atOnce: 3,
 	},
 	{
 		name: "rush", about: "the same limit, 2,000 calls at once", server: serverSpec{Limit: rateLimit},
-		clients: []client{payonceClient, restyTuned, awsAdaptive}, payments: 2000, burst: 2000, atOnce: 6,
+		clients: []client{payonceClient, restyTuned, awsAdaptive}, payments: 2000, burst: 2000,
 		targets: func(of func(client) result) []target {
 			return []target{{what: "requests", value: of(payonceClient).requests, limit: 2.3}}
 		},
@@ -131,7 +131,7 @@ var underPressure = []workload{
 var renewals = workload{
 	name: "renewals", about: "10 checkouts a second on a 150 ms server, alone and beside renewals that fill its limit",
 	server:  serverSpec{Limit: rateLimit, Latency: 150 * time.Millisecond},
-	clients: []client{payonceClient, besideBulk, besideRenewals}, payments: 200, perSecond: 10, atOnce: 6,
+	clients: []client{payonceClient, besideBulk, besideRenewals}, payments: 200, perSecond: 10, atOnce: 3,
 	targets: func(of func(client) result) []target {
 		return []target{{what: "Bulk p99 ÷ idle", value: of(besideBulk).p99 / of(payonceClient).p99, limit: 2}}
 	},
