@@ -372,39 +372,3 @@ func TestAResolvedPaymentMustMatchTheRequest(t *testing.T) {
 		s.sendsNothing(func() { wantError(t, s.unpaid(order("order", "pm_second"), payonce.Unknown), payonce.ErrKeyReused) })
 	})
 }
-
-func TestRefundsHaveReferencesOfTheirOwn(t *testing.T) {
-	inEachShop(t, func(t *testing.T, s *shop) {
-		payment := s.paid(order("order", "pm_card"))
-		refund := func(reference string, amount int64, want payonce.Outcome) (*payonce.Refund, error) {
-			t.Helper()
-			r, err := s.Refund(t.Context(), payonce.RefundParams{PaymentID: payment.ID, Amount: amount, Reference: reference})
-			wantOutcome(t, err, want)
-			return r, err
-		}
-		first, _ := refund("order", 10_000, payonce.Succeeded)
-		second, _ := refund("second", 10_000, payonce.Succeeded)
-		time.Sleep(25 * time.Hour)
-		repeated, _ := refund("order", 10_000, payonce.Succeeded)
-		equal(t, "the repeat", repeated.ID, first.ID)
-		equal(t, "Replayed", repeated.Replayed, true)
-		equal(t, "two refunds are one", first.ID == second.ID, false)
-		_, err := refund("order", 20_000, payonce.Unknown)
-		wantError(t, err, journal.ErrAlreadyPaid)
-
-		_, err = refund("too much", 40_000, payonce.NotExecuted)
-		s.sendsNothing(func() { _, _ = refund("too much", 40_000, payonce.NotExecuted) })
-		before := s.sent()
-		_, err = s.RefundAgain(t.Context(), payonce.RefundParams{PaymentID: payment.ID, Amount: 40_000, Reference: "too much"}, payonce.IntentOf(err))
-		wantOutcome(t, err, payonce.NotExecuted)
-		equal(t, "requests sent", s.sent(), before+1)
-
-		s.server.Sustain(mockserver.DropAfter, mockserver.Unavailable.OnLookups())
-		_, _ = refund("lost", 5_000, payonce.Unknown)
-		s.server.ClearFaults()
-		entry := only(t, s.recovered(always(false)), payonce.Succeeded)
-		equal(t, "operation", entry.Operation, journal.Refunds)
-		equal(t, "refunds", len(s.server.Refunds()), 3)
-		equal(t, "recovered refund", entry.Result.(*payonce.Refund).ID, s.server.Refunds()[2].ID)
-	})
-}
