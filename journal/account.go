@@ -65,7 +65,8 @@ func (acc *account) ask(ctx context.Context, v verb, h history, a *attempt, clea
 	default:
 		report = acc.Block(ctx, r)
 	}
-	f := finding{Result: report.Result, value: report.Value, unsent: !report.Left}
+	f := finding{Result: report.Result, value: report.Value, unsent: !report.Left,
+		keyHasWorked: acc.witnessed.Load() || acc.knownID() != ""}
 	if f.err, _ = errors.AsType[*payonce.Error](report.Error); f.err != nil {
 		f.err.Intent = a.intent
 	}
@@ -103,7 +104,9 @@ func (h history) request(a *attempt) (provider.Request, error) {
 // accountsAt returns the accounts at a's provider, with the one of a's name first.
 func (b *books) accountsAt(a *attempt) (found []*account) {
 	for _, value := range b.accounts.Range {
-		if acc := value.(*account); acc.provider == a.provider {
+		acc := value.(*account)
+		// Two servers with our own contract may take one API key.
+		if otherServer := a.provider == ownContract && a.via != "" && acc.name != a.via; acc.provider == a.provider && !otherServer {
 			found = append(found, acc)
 		}
 	}
@@ -125,6 +128,9 @@ func (b *books) accountOf(ctx context.Context, h history, a *attempt) (*account,
 	}
 	for _, acc := range candidates {
 		if _, proven := acc.proven.Load(a.credential); proven || a.credential == acc.credential || a.credential == "" {
+			if a.credential == "" && a.state == refused {
+				b.introduce(ctx, acc) // to know whether its key has ever worked
+			}
 			return acc, nil
 		}
 	}

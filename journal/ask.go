@@ -47,6 +47,8 @@ type finding struct {
 	inferred bool
 	// unclaimed is set if the payment id that the caller chose is another order's.
 	unclaimed bool
+	// keyHasWorked is set if the provider has ever accepted the API key that asked.
+	keyHasWorked bool
 }
 
 func unsure(a *attempt, cause error) finding { return finding{err: unknown(a, cause)} }
@@ -63,7 +65,7 @@ func (f *finding) cannotBeAsked() bool {
 // letsRefusalStand reports whether the refusal that a met is all that will ever be known of it.
 // A 401 can be mended with another API key, unless no key has ever been accepted for a.
 func (f *finding) letsRefusalStand(a *attempt) bool {
-	return a.state == refused && f.cannotBeAsked() && (f.err.StatusCode != http.StatusUnauthorized || a.credential == "")
+	return a.state == refused && f.cannotBeAsked() && (f.err.StatusCode != http.StatusUnauthorized || a.credential == "" && !f.keyHasWorked)
 }
 
 // routeOf returns the only route by which a may be sent, blocked or judged absent.
@@ -110,9 +112,14 @@ func examine(ctx context.Context, r route, v verb, h history, a *attempt, clean 
 
 	switch {
 	case f.State == provider.Mismatch && a.ChoseID && a.state.oneOf(doubt, refused):
-		f.State, f.Retriable, f.unclaimed, f.PaymentID, f.Handle = provider.Dead, true, true, "", ""
-		f.err = &payonce.Error{Intent: a.intent, Outcome: payonce.NotExecuted, Code: f.Code, Message: f.Message,
-			Err: errors.New("the provider has this PaymentMethod for another order, amount or currency")}
+		f.judgeChoice(a, clean && f.unsent && a.revision == 1)
+
+	case f.State == provider.Dead && a.ChoseID && clean:
+		f.unclaimed = true // nothing has shown that the id is this order's
+
+	case a.Unsent && v >= end && (f.State == provider.Waiting || f.State == provider.Ready):
+		f.State, f.inferred = provider.Dead, true
+		f.err = &payonce.Error{Intent: a.intent, Outcome: payonce.NotExecuted, Err: errors.New("it was given up before anything was sent")}
 
 	case f.State == provider.Mismatch && a.kind == provider.Capture && h.last(isHeld) != nil:
 		// Another amount may have been captured elsewhere, as in a dashboard.
@@ -149,6 +156,20 @@ func examine(ctx context.Context, r route, v verb, h history, a *attempt, clean 
 			Err: errors.New("the provider had no trace of it an hour after it was last sent")}
 	}
 	return f
+}
+
+// judgeChoice follows up a payment that the caller chose, and that is not what a
+// asks for. Unless it is marked as another order's, it may have been changed
+// after a's request left: a PayPal capture states no amount.
+func (f *finding) judgeChoice(a *attempt, neverSent bool) {
+	switch {
+	case neverSent, f.Found == provider.Unsure, f.Found == provider.Declined, f.Found == provider.Dead:
+		f.State, f.Retriable, f.unclaimed, f.PaymentID, f.Handle = provider.Dead, true, true, "", ""
+		f.err = &payonce.Error{Intent: a.intent, Outcome: payonce.NotExecuted, Code: f.Code, Message: f.Message, Err: f.Err}
+	case f.Found == provider.Succeeded:
+		f.value = &payonce.Payment{ID: f.PaymentID, Amount: f.Amount, Currency: f.Currency, Status: string(succeeded),
+			Reference: a.reference, CreatedAt: f.CreatedAt, Intent: a.intent}
+	}
 }
 
 // askSparingHolds makes sure that end voids no hold: it first blocks, which reports one.

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,10 +102,8 @@ func (c *call) barredBy(h history) *attempt {
 	if earlier == nil || c.wanted.kind == provider.Capture {
 		return nil
 	}
-	// The caller may name that failure, or a later try of the same request that was never executed.
-	if h.last(func(a *attempt) bool {
-		return a.intent.Key() == c.again.Key() && c.same(a) && a.number >= earlier.number
-	}) != nil {
+	// The caller may name that failure or any later attempt: a late redelivery knows neither.
+	if h.last(func(a *attempt) bool { return a.intent.Key() == c.again.Key() && a.number >= earlier.number }) != nil {
 		return nil
 	}
 	return earlier
@@ -124,14 +123,37 @@ func (c *call) follow(ctx context.Context, h history, a *attempt) (any, error) {
 		return nil, wait(ctx, c.started, a)
 	case a.state == refused:
 		return c.passRefusal(ctx, h, a)
+	case same && a.Futile:
+		return c.attend(ctx, h, a, block)
 	case same:
 		return c.attend(ctx, h, a, send)
 	case c.barredBy(h) != nil, a.kind == provider.Capture && c.wanted.kind != provider.Capture:
 		// A late delivery of a failed request must not end its successor.
 		return nil, unsettled(a, a.err())
 	}
+	if pending && c.wanted.ChoseID {
+		if err := c.checkChoice(ctx, h); err != nil {
+			return nil, h.refuse(err)
+		}
+	}
 	h, f, err := c.ask(ctx, h, a, task{verb: end, successorFollows: true})
 	return c.afterDisplacing(h, a, f, err)
+}
+
+// checkChoice keeps a payment id from a stale tab from ending an attempt that is going well.
+func (c *call) checkChoice(ctx context.Context, h history) error {
+	trial := c.wanted
+	trial.intent = payonce.NewIntent()
+	r, err := c.findRoute(ctx, h)
+	if err = cmp.Or(err, c.takeClaim(ctx, &trial)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, sideLimit)
+	defer cancel()
+	if h = h.with(trial); r.ask(ctx, look, h, h.at(len(h)), false).State == provider.Mismatch {
+		return errors.New("the provider has this PaymentMethod for another order, amount or currency")
+	}
+	return nil
 }
 
 // afterDisplacing goes on from trying to end an attempt that stood in the way.
@@ -145,7 +167,7 @@ func (c *call) afterDisplacing(h history, a *attempt, f finding, err error) (any
 		return nil, unsettled(a, unknown(a, err))
 	case !h.at(a.number).state.open():
 		return nil, errLookAgain
-	case f.err == nil || errors.Is(f.err, errors.ErrUnsupported):
+	case f.err == nil, errors.Is(f.err, errors.ErrUnsupported), f.State == provider.Absent, f.State == provider.Ready:
 		return nil, unsettled(a, h.at(a.number).err())
 	}
 	return nil, unsettled(a, f.err)
@@ -181,8 +203,9 @@ func (c *call) passRefusal(ctx context.Context, stored history, a *attempt) (any
 	case oneRoute && (a.provider == "" || a.provider == ownContract || f.State == provider.Absent || f.cannotBeAsked()):
 		next.enter(next.at(a.number), replaced)
 		return c.start(ctx, h, next, a.intent)
-	case a.credential == "" && a.failure.StatusCode == http.StatusUnauthorized && f.letsRefusalStand(a):
+	case a.kind == provider.Capture && c.wanted.kind == provider.Capture && f.State == provider.Ready, // a hold is captured once
 		// No API key was ever accepted for it, so there is no account to ask.
+		a.credential == "" && a.failure.StatusCode == http.StatusUnauthorized && f.letsRefusalStand(a):
 		next.letRefusalStand(next.at(a.number))
 		return c.start(ctx, h, next, payonce.NewIntent())
 	}
@@ -209,6 +232,9 @@ func (c *call) meetHold(ctx context.Context, h history, hold *attempt) (any, err
 
 // start sends the caller's request as a new attempt, after those of h.
 func (c *call) start(ctx context.Context, stored, h history, intent payonce.Intent) (any, error) {
+	if err := c.checkOwnReferences(ctx, c.wanted.order); err != nil {
+		return nil, err
+	}
 	r, err := c.findRoute(ctx, stored)
 	a := c.wanted
 	if err == nil {
@@ -279,7 +305,8 @@ func (c *call) conclude(h history, sent *attempt, f finding, err error) (any, er
 		return f.value, nil
 	case a.number < len(h), a.state.hasValue(), a.state == replaced, h.last(isPaid) != nil:
 		return nil, errLookAgain
-	case f.err == nil, a.state.failed() && !f.isVerdict() && f.State != provider.Refused, a.state == refused && f.State != provider.Refused:
+	case f.err == nil, a.state.failed() && !f.isVerdict() && f.State != provider.Refused, a.state == refused && f.State != provider.Refused,
+		a.Futile && !f.Futile:
 		return nil, a.err() // another call found out more
 	case a.state != refused:
 		f.err.Outcome = a.outcome()

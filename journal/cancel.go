@@ -51,6 +51,9 @@ func (b *books) cancelStep(ctx context.Context, o order, h history, started time
 	}
 	switch {
 	case a == nil:
+		if err := b.checkOwnReferences(ctx, o); err != nil {
+			return err
+		}
 		return b.bar(ctx, o, h, slices.Clone(h))
 	case a.state == untracked:
 		return unsettled(a, a.err())

@@ -28,7 +28,7 @@ const (
 	// Refunded is a refund that succeeded.
 	Refunded State = "refunded"
 	// Duplicate means that money moved for an order that was already paid or
-	// cancelled. Do not ship it: refund it.
+	// cancelled, or in another amount than was asked for. Do not ship it: refund it.
 	Duplicate State = "duplicate"
 	// Reversed means that a hold was voided or lapsed, or that a refund failed after it had succeeded.
 	Reversed State = "reversed"

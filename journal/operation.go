@@ -62,6 +62,7 @@ type Operation[Request, Result any] struct {
 	// PaysOrders makes the operation pay the same orders as [Journal.Pay], so
 	// that each is paid at most once by either. Result must then be
 	// *payonce.Payment, and Terms give minor units and currency, as in "4200 EUR".
+	// An order that it has paid, or may have, before this was set is not paid again.
 	PaysOrders bool
 }
 
@@ -178,13 +179,32 @@ type operation struct {
 	send, resolve func(context.Context, *attempt) (any, error) // resolve may be nil
 	decode        func(result string) (any, error)
 	// accept checks the type of a result that a person supplies.
-	accept func(result any) error
+	accept     func(result any) error
+	paysOrders bool
 }
 
 func (b *books) operation(name string) *operation {
 	found, _ := b.operations.Load(name)
 	op, _ := found.(*operation)
 	return op
+}
+
+// checkOwnReferences fails if an operation that now pays orders has paid o, or
+// may have, at a time when it had references of its own.
+func (b *books) checkOwnReferences(ctx context.Context, o order) error {
+	for name, op := range b.operations.Range {
+		if o.operation != Payments || !op.(*operation).paysOrders {
+			continue
+		}
+		h, err := b.store.history(ctx, order{name.(string), o.reference})
+		if err != nil {
+			return unknown(&attempt{}, err)
+		}
+		if e := h.refuse(fmt.Errorf("the operation %q has this reference", name)); e.Outcome == payonce.Unknown {
+			return e
+		}
+	}
+	return nil
 }
 
 func bind[Request, Result any](op Operation[Request, Result]) *operation {
@@ -202,9 +222,10 @@ func bind[Request, Result any](op Operation[Request, Result]) *operation {
 		}
 	}
 	return &operation{
-		send:    erase(op.Send),
-		resolve: erase(op.Resolve),
-		decode:  func(result string) (any, error) { return decode[Result](result) },
+		paysOrders: op.PaysOrders,
+		send:       erase(op.Send),
+		resolve:    erase(op.Resolve),
+		decode:     func(result string) (any, error) { return decode[Result](result) },
 		accept: func(result any) error {
 			if _, ok := result.(Result); !ok {
 				return fmt.Errorf("the result is a %T, not a %v", result, reflect.TypeFor[Result]())

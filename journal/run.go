@@ -246,7 +246,16 @@ func (b *books) check(ctx context.Context, h history, a *attempt, r Recovery) (h
 		finish = r.Finish(ctx, e)
 	}
 	t := task{route: route, verb: b.plan(a, now(), finish), background: true, untold: r.Report != nil}
-	t.renews = t.verb == send
+	// A refund that met one answer under two keys would meet it under a third.
+	t.renews = t.verb == send || a.Futile && finish && !h.repeatsAnswer(a)
+	if t.verb == end && a.state == waiting && !a.Unwanted && route.can(look) {
+		// Since the last read the buyer may have started a debit, or been given a later date.
+		seen, f, err := b.work(bulk, h, h, a.number, task{route: route, verb: look, background: true, untold: t.untold})
+		if err != nil || f.State == provider.Unsure || b.plan(seen.at(a.number), now(), false) != end {
+			return seen, err
+		}
+		h = seen
+	}
 	if !route.can(t.verb) {
 		return b.putOff(ctx, h, a, "the operation has no Resolve")
 	}
@@ -254,7 +263,7 @@ func (b *books) check(ctx context.Context, h history, a *attempt, r Recovery) (h
 	if err != nil {
 		return nil, err
 	}
-	if a = h.at(a.number); t.verb != send || a.state != doubt || a.leased() || !route.can(block) || a.kind == provider.Capture {
+	if a = h.at(a.number); t.verb != send || !a.state.oneOf(doubt, running) || a.leased() || !route.can(block) || a.kind == provider.Capture {
 		return h, nil
 	}
 	// These are past what a resend can do.
@@ -283,4 +292,9 @@ func (b *books) putOff(ctx context.Context, stored history, a *attempt, reason s
 	}
 	b.schedule(a, false)
 	return b.save(ctx, stored, h, nil)
+}
+
+// repeatsAnswer reports whether the attempt before a was refused with the same code.
+func (h history) repeatsAnswer(a *attempt) bool {
+	return a.number > 1 && h.at(a.number-1).Futile && h.at(a.number-1).failure.Code == a.failure.Code
 }

@@ -108,7 +108,7 @@ func (b *books) plan(a *attempt, at int64, finish bool) verb {
 	switch {
 	case a.state.open() && a.Unwanted, a.state == waiting && at >= b.challengeEnd(a):
 		return end
-	case a.state == doubt && finish:
+	case a.state == doubt && finish && !a.Futile:
 		return send
 	case a.state.oneOf(doubt, refused):
 		return block

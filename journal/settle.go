@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/backend"
 	"github.com/payonce/payonce/internal/provider"
 	"github.com/payonce/payonce/journal/internal/desk"
 )
@@ -18,7 +19,7 @@ var errBusy = errors.New("a call is working on it")
 // [Entry.Result] would hold: required for Succeeded, and otherwise nil. The shop
 // is told as of any other result.
 //
-// A success is recorded even over a failure. Before it records a failure, Settle
+// A success is recorded even over a failure, unless the provider contradicts it. Before it records a failure, Settle
 // blocks the attempt where the provider can, and fails if that shows it to be
 // paid or still payable, or if a call is working on it. Otherwise the outcome is
 // taken on trust: calling a charged attempt NotExecuted lets the order be charged again.
@@ -55,8 +56,11 @@ func (b *books) settle(ctx context.Context, entry Entry, outcome payonce.Outcome
 	var blocked bool
 	if outcome == payonce.Succeeded {
 		err = b.accept(a, result)
-		if p, ok := result.(*payonce.Payment); err == nil && ok && a.kind == provider.Hold && p.Status == string(held) {
-			f.State = provider.Held
+		if p, ok := result.(*payonce.Payment); err == nil && ok {
+			if a.kind == provider.Hold && p.Status == string(held) {
+				f.State = provider.Held
+			}
+			err = b.checkPayment(ctx, h, a, p.ID, f.State)
 		}
 	} else {
 		blocked, err = b.blockToSettle(ctx, h, a, outcome)
@@ -125,6 +129,32 @@ func (b *books) blockToSettle(ctx context.Context, h history, a *attempt, outcom
 		return false, fmt.Errorf("it can still be paid, and could not be blocked: %w", cmp.Or(f.err, a.err()))
 	}
 	return false, nil
+}
+
+// checkPayment refuses a payment that a person names, if its provider shows it
+// to be in another state or another order's. What cannot be read is taken on trust.
+func (b *books) checkPayment(ctx context.Context, h history, a *attempt, id string, claimed provider.State) error {
+	if stripeSecret.MatchString(id) {
+		return errors.New("that is a client secret, not a payment's id")
+	}
+	if a.provider == "" || a.provider == ownContract {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, sideLimit)
+	defer cancel()
+	var found backend.Report
+	if acc, err := b.accountOf(ctx, h, a); err == nil {
+		found = acc.Look(ctx, provider.Request{Kind: provider.Pay, PaymentID: id})
+	}
+	switch terms := paymentTerms(found.Amount, found.Currency); {
+	case found.State == provider.Unsure, found.State == provider.Absent:
+		return nil
+	case terms != a.terms || cmp.Or(found.Reference, a.reference) != a.reference:
+		return fmt.Errorf("the provider has that payment as %s for %q", terms, found.Reference)
+	case found.State != claimed && found.State != provider.Dead: // a charge may outlive its cancelled payment
+		return fmt.Errorf("the provider shows that payment as %v", found.State)
+	}
+	return nil
 }
 
 // accept checks a result that a person supplies.

@@ -97,13 +97,16 @@ func (j *Journal) hear(ctx context.Context, event provider.Event) error {
 // hint notes that the provider has news of a, and reports whether the caller should read it now.
 func (a *attempt) hint() (readNow bool) {
 	if a.Hinted || !a.readable() {
-		return false
+		return a.hintIsDue()
 	}
 	a.Hinted, a.HeardAt = true, after(max(a.HeardAt, now()), hintInterval)
-	readNow = a.hintDue() <= now() && !a.leased()
 	// The second keeps Run from racing the caller.
 	a.dueAt = max(a.hintDue(), a.leaseUntil, after(now(), time.Second))
-	return readNow
+	return a.hintIsDue()
+}
+
+func (a *attempt) hintIsDue() bool {
+	return a.Hinted && a.readable() && a.hintDue() <= now() && !a.leased()
 }
 
 // lookNow reads the provider about a, unless a call is at work on it. It says why if it learnt nothing.
@@ -149,7 +152,7 @@ func (j *Journal) subjectsOf(ctx context.Context, event provider.Event) ([]attem
 	seen := map[job]bool{}
 	found = slices.DeleteFunc(found, func(a attempt) bool {
 		key := job{a.order, a.number}
-		skip := seen[key] || a.provider != j.payer.provider || !a.readable() || a.Hinted
+		skip := seen[key] || a.provider != j.payer.provider || !a.readable() || a.Hinted && !a.hintIsDue()
 		seen[key] = true
 		return skip
 	})

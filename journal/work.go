@@ -97,7 +97,7 @@ func (b *books) claim(a *attempt, t task, clean bool) {
 		return
 	}
 	a.sentAt = max(now(), a.sentAt+1)
-	a.Unwanted = a.Unwanted && t.background
+	a.Unwanted, a.Unsent = a.Unwanted && t.background, false
 	if clean {
 		t.route.stamp(a)
 		a.state, a.changedAt, a.reported, a.Checks = doubt, now(), false, 0
@@ -133,8 +133,13 @@ func (b *books) learn(order *history, before, claimed *attempt, t task, f findin
 	case t.prompted && f.State == provider.Unsure:
 		a.Checks = 0 // the news is still unread
 	}
-	if f.State == provider.Refused {
+	switch {
+	case f.State == provider.Refused:
 		refusal(a, before, &f)
+	case a.credential == "" && a.state == doubt && f.StatusCode != http.StatusUnauthorized:
+		t.route.stamp(a) // a row of the first release belongs to the first account that follows it
+	case f.State == provider.Waiting && t.verb == send && a.provider == "paypal": // where the buyer alone cannot pay
+		a.Unsent = f.unsent && alone && (before.revision == 0 || before.Unsent && !before.leased())
 	}
 	if f.about != a.number && a.state.open() {
 		h.enter(a, replaced)
@@ -150,6 +155,9 @@ func (b *books) learn(order *history, before, claimed *attempt, t task, f findin
 		subject.Retriable = from == refused || f.Retriable && (t.verb == send || f.unclaimed)
 	case entered && from.failed():
 		subject.Hinted = subject.state != succeeded || subject.kind == provider.Refund // the reply may be older than the failure
+	case f.Futile && subject.state == doubt && subject.kind == provider.Refund:
+		subject.Futile, subject.failure = true, failureOf(f.err)
+		subject.Watched = subject.Watched || f.StatusCode == http.StatusInternalServerError
 	case f.State == provider.Failed && subject.state == doubt:
 		subject.Unwanted = true // it could not be blocked, and sending it again would only fail again
 	}
@@ -185,7 +193,7 @@ func refusal(a, before *attempt, f *finding) {
 	case f.err.Outcome == payonce.Unknown && (a.kind == provider.Refund || a.kind == provider.Capture):
 		f.State = provider.Unsure // the caller expects it to be finished
 	case first && f.unsent:
-		f.State, f.Retriable = provider.Dead, true
+		f.State, f.Retriable, f.unclaimed = provider.Dead, true, a.ChoseID
 	case f.StatusCode == http.StatusUnauthorized && (first || before.credential == ""):
 		a.credential, a.account = "", ""
 	}
@@ -211,6 +219,13 @@ func (a *attempt) successor() attempt {
 // record applies a finding to a, which is one of h.
 func (h history) record(a *attempt, f finding) error {
 	if a.state.failed() && h.belongsToLater(a, f) {
+		return nil
+	}
+	if payment, ok := f.value.(*payonce.Payment); ok && f.State == provider.Mismatch && a.state.open() {
+		// The wrong amount was taken. No caller's terms may match it, or the order would be shipped.
+		a.terms = paymentTerms(payment.Amount, payment.Currency) + " in place of " + a.terms
+		a.amount, a.currency, a.value, a.failure = payment.Amount, clip(payment.Currency, 3), encode(payment), failure{}
+		h.enter(a, duplicate)
 		return nil
 	}
 	to := h.next(a, f.State)
@@ -241,7 +256,7 @@ func (h history) record(a *attempt, f finding) error {
 		}
 		a.value, a.failure = string(encoded), failure{}
 		a.noteIDs(f.value)
-	case a.state == refused && to == abandoned:
+	case (a.state == refused || a.Futile) && to == abandoned:
 		// The refusal says more than the block that followed it.
 	case to != a.state, f.State.Pending(), f.State == provider.Mismatch, a.failure == failure{},
 		a.state == doubt && f.err.MayHaveExecuted:

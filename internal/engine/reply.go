@@ -41,6 +41,12 @@ func (r *Reply) Status() int {
 // OK reports whether the status is 2xx.
 func (r *Reply) OK() bool { return r.Status()/100 == 2 }
 
+// TurnedAway reports whether r refuses one copy of a request without having judged it.
+func (r *Reply) TurnedAway() bool {
+	status := r.Status()
+	return status == http.StatusUnauthorized || status == http.StatusNotFound || status == http.StatusTooManyRequests
+}
+
 // Header returns nil if no reply came.
 func (r *Reply) Header() http.Header {
 	if r.response == nil {

@@ -201,10 +201,7 @@ func (l *loop[T]) note(r *Reply) {
 	if l.step.Moves {
 		e.Left, e.Rejected = e.Left || !r.unsent, r.Meaning == Rejected
 		e.Ran = e.Ran || r.Meaning.addsDoubt() || r.resent
-		switch r.Status() {
-		case http.StatusUnauthorized, http.StatusNotFound, http.StatusTooManyRequests:
-			e.TurnedAway = true
-		}
+		e.TurnedAway = e.TurnedAway || r.TurnedAway()
 	} else if r.Meaning == Processing && e.Left {
 		e.Ran, e.SeenRunning = true, true
 	}

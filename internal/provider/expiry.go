@@ -9,6 +9,9 @@ import (
 // ClockSkew is how far ahead of this machine's clock an intent may have been made.
 const ClockSkew = time.Minute
 
+// TheirClockSkew allows for the difference between a provider's clock and the one that timed an intent.
+const TheirClockSkew = 15 * time.Minute
+
 // ErrKeyExpired is payonce.ErrKeyExpired.
 var ErrKeyExpired = errors.New("the intent is too old to send safely")
 

@@ -66,9 +66,13 @@ func (r *Request) Remember(res Result, id string) Result {
 func (r *Request) Fresh() bool { return r.Clean && r.Handle == "" }
 
 // Mismatched is the result for a payment that is not the one that r asks for.
-func (r *Request) Mismatched(found Record) Result {
-	return Result{State: Mismatch, Err: fmt.Errorf("the provider's payment is %d %.8s for %.80q, and this call asks for %d %s for %.80q",
+func (r *Request) Mismatched(found Result) Result {
+	res := Result{State: Mismatch, Err: fmt.Errorf("the provider's payment is %d %.8s for %.80q, and this call asks for %d %s for %.80q",
 		found.Amount, found.Currency, found.Reference, r.Amount, r.Currency, r.Reference)}
+	if found.Reference == "" || found.Reference == r.Reference {
+		res.Found, res.Record = found.State, found.Record
+	}
+	return res
 }
 
 // CheckID returns an error unless id could be a provider's. field names it, and what says what it should be.

@@ -149,9 +149,15 @@ func (e *Errors) Move(c *engine.Call, write Step, read func() Step) (m Moved) {
 			m.Result, c.Ran = found, true
 		}
 	}
+	status := m.Sent.Status()
+	meaning, answered := e.Meaning(status, m.Sent.Code), m.Unrun && m.Sent.Code != "" && !m.Sent.TurnedAway()
 	switch {
-	case m.Unrun && slices.Contains(e.Lasting, m.Sent.Code):
+	case m.Unrun && slices.Contains(e.Lasting, m.Sent.Code),
+		// The provider has judged the request itself, and no earlier one is on its way.
+		answered && meaning == engine.Refused && !m.Sent.Before.Doubt && !c.TurnedAway:
 		m.State, m.Retriable = Dead, true
+	case answered:
+		m.Futile = meaning == engine.Doubt || status/100 == 4 && meaning != engine.Processing
 	case m.State == Declined || m.State == Dead:
 		m.ServerFailed = m.Sent.Status() >= 500
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/payonce/payonce/internal/engine"
@@ -148,15 +147,12 @@ func (f Refunder[T]) send(c *engine.Call, r *Request) Result {
 // errTwin stands for a refund that only the replay of its key can tell from r's.
 var errTwin = errors.New("the payment has a refund of this amount that does not show whose it is")
 
-// twinSkew allows for the difference between the provider's clock and the one that timed an intent.
-const twinSkew = 15 * time.Minute
-
 func (f Refunder[T]) judge(r *Request) func(*T) Result {
 	return func(payment *T) Result {
 		s := f.Statement(payment)
 		twin := func(refund Result) bool {
 			_, key := SplitNote(refund.Reference)
-			return key == "" && refund.Amount == r.Amount && (refund.CreatedAt.IsZero() || refund.CreatedAt.After(r.Created.Add(-twinSkew)))
+			return key == "" && refund.Amount == r.Amount && (refund.CreatedAt.IsZero() || refund.CreatedAt.After(r.Created.Add(-TheirClockSkew)))
 		}
 		switch found, left := s.Find(r), s.Less(Succeeded); {
 		case found.State != Absent:

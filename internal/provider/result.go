@@ -107,6 +107,12 @@ type Result struct {
 	// Shared says that the payment was found under an id that all the attempts of
 	// an order have, and may be another one's.
 	Shared bool
+	// Found goes with Mismatch, for a payment that the caller chose and that is not
+	// marked as another order's. It is that payment's state, and Record describes it.
+	Found State
+	// Futile says that the provider has answered the write, that a read showed
+	// nothing run, and that a resend under the key would get the same answer.
+	Futile bool
 	// ServerFailed says that a request that moves money got a 500, after which
 	// a provider may complete or undo it later.
 	ServerFailed bool

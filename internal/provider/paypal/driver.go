@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/payonce/payonce/internal/engine"
 	"github.com/payonce/payonce/internal/provider"
@@ -34,9 +33,6 @@ func (*driver) Check(r *provider.Request) (string, error) {
 		return "", provider.CheckID("CaptureParams.PaymentID", r.PaymentID, what, maxOrderID)
 	}
 	_, err := toMoney("PaymentParams", r.Amount, r.Currency)
-	if r.Reference == "" || utf8.RuneCountInString(r.Reference) > maxCustomID {
-		err = fmt.Errorf("PaymentParams.Reference must be the PayPal order's custom_id or invoice_id, of 1 to %d characters", maxCustomID)
-	}
 	return r.PaymentMethod, cmp.Or(r.Refuse("PayPal", "AskBuyer", "Customer", "ReturnURL", "OffSession"),
 		provider.CheckID("PaymentParams.PaymentMethod", r.PaymentMethod, what, maxOrderID), err)
 }

@@ -54,8 +54,6 @@ func TestAmountsAreConvertedExactly(t *testing.T) {
 func TestBadParamsAreNamed(t *testing.T) {
 	providertest.With(t, target, func(s *shop) {
 		s.Refuses(map[string]func(*params){
-			"Reference must be":     func(p *params) { p.Reference = "" },
-			"127 characters":        func(p *params) { p.Reference = strings.Repeat("r", 128) },
 			"whole TWD":             func(p *params) { p.Currency, p.Amount = "TWD", 4250 },
 			"PaymentMethod must be": func(p *params) { p.PaymentMethod = "https://www.paypal.example/checkoutnow?token=5O190127TN364715T" },
 			"AskBuyer":              func(p *params) { p.PaymentMethod = payonce.AskBuyer },
@@ -85,7 +83,7 @@ func TestAnOrderIsComparedBeforeMoneyMoves(t *testing.T) {
 			{"4200 USD", func(p *params) { p.Amount *= 3 }, same},
 			{"4200 EUR", func(p *params) { p.Currency = "EUR" }, same},
 			{"intent is", func(*params) {}, replace(`"CAPTURE"`, `"AUTHORIZE"`)},
-			{"custom_id", func(*params) {}, replace(`custom_id`, `description`)},
+			{"custom_id", func(p *params) { p.Reference += "-other" }, same},
 			{"several purchase units", func(*params) {}, replace(`("purchase_units":\[)(.*?)\]`, `$1$2,$2]`)},
 		} {
 			p := s.Order(s.Card, false)

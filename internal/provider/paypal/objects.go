@@ -33,6 +33,11 @@ type unit struct {
 	Payments    struct{ Authorizations, Captures, Refunds []payment }
 }
 
+// markedAs reports whether the purchase carries an order's reference.
+func (u *unit) markedAs(reference string) bool {
+	return reference != "" && slices.Contains([]string{u.CustomID, u.InvoiceID, u.ReferenceID}, reference)
+}
+
 // labels are the merchant's own names for a purchase or a payment.
 type labels struct {
 	CustomID  string `json:"custom_id"`

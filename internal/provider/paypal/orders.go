@@ -23,7 +23,10 @@ type session struct {
 func (s session) pay(r *provider.Request) provider.Result {
 	id := r.PaymentMethod
 	read := func() provider.Step { return s.find(id, judge(r)) }
-	before := provider.Do(s.Call, read())
+	before, o := provider.Read(s.Call, s.read(id), judge(r))
+	if completed(before) && r.Fresh() && !s.Left && !o.Units[0].markedAs(r.Reference) {
+		return provider.Result{State: provider.Mismatch, Err: errCompletedBefore}
+	}
 	if before.State == provider.Absent && !s.Doubt {
 		return provider.Result{State: provider.Dead, Retriable: true, StatusCode: before.StatusCode, Code: failures.Missing,
 			Err: errors.New("PaymentParams.PaymentMethod names no PayPal order of this account, or one that has lapsed")}
@@ -52,6 +55,12 @@ func (s session) pay(r *provider.Request) provider.Result {
 	return moved.Result
 }
 
+var errCompletedBefore = errors.New("the PayPal order was completed before this intent, and no custom_id shows that it is this order's")
+
+func completed(res provider.Result) bool {
+	return res.State == provider.Succeeded || res.State == provider.Held || res.State == provider.Running
+}
+
 // judge says where an order stands, provided that it is the one that r asks for.
 func judge(r *provider.Request) func(*order) provider.Result {
 	return func(o *order) provider.Result {
@@ -59,20 +68,23 @@ func judge(r *provider.Request) func(*order) provider.Result {
 			return provider.Result{}
 		}
 		res, u := o.result(), &o.Units[0]
-		asked := provider.Record{Amount: u.Amount.minorUnits(), Currency: u.Amount.Currency, Reference: res.Reference}
+		asked := provider.Record{Amount: u.Amount.minorUnits(), Currency: u.Amount.Currency}
 		if res.State == provider.Succeeded && res.Kind == provider.Pay {
 			asked = res.Record // a hold may be captured in part, but not this
 		}
-		switch {
+		switch marked := u.markedAs(r.Reference); {
 		case r.ByID():
 			return res
 		case len(o.Units) > 1:
 			return provider.Result{State: provider.Mismatch, Err: errSeveralUnits}
-		case r.Reference != u.CustomID && r.Reference != u.InvoiceID:
+		case !marked && r.Reference != "" && res.Reference != "":
 			return provider.Result{State: provider.Mismatch, Err: fmt.Errorf(
 				"PaymentParams.Reference must be the PayPal order's custom_id or invoice_id, which are %.80q and %.80q", u.CustomID, u.InvoiceID)}
+		case !marked && completed(res) && res.CreatedAt.Before(r.Created.Add(-provider.TheirClockSkew)) && !res.CreatedAt.IsZero():
+			return provider.Result{State: provider.Mismatch, Err: errCompletedBefore}
 		case asked.Amount != r.Amount || asked.Currency != r.Currency:
-			return r.Mismatched(asked)
+			res.Reference = r.Reference
+			return r.Mismatched(res)
 		case res.Kind != r.Kind:
 			return provider.Result{State: provider.Mismatch, Err: fmt.Errorf(
 				"the PayPal order's intent is %.20q: a payment takes CAPTURE, and a hold takes AUTHORIZE", o.Intent)}

@@ -156,7 +156,7 @@ func (d *driver) find(r *provider.Request, ifTaken provider.State) provider.Step
 		case res.State == provider.Declined && (!own || p.TransactionID == earlierFailure):
 			return provider.Result{State: provider.Absent, Handle: p.ID + " " + p.TransactionID} // an earlier attempt's failure
 		case r.Differs(res.Record):
-			mismatch := r.Mismatched(res.Record)
+			mismatch := r.Mismatched(res)
 			if !own && res.State == provider.Succeeded {
 				mismatch.State = ifTaken
 			}

@@ -2,7 +2,9 @@ package portone
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/payonce/payonce/internal/provider"
 )
@@ -10,7 +12,7 @@ import (
 // payment is the latest transaction under a paymentId. Amounts are in minor units.
 type payment struct {
 	ID, TransactionID, Status, Currency string
-	RequestedAt, CustomData             string
+	RequestedAt, PaidAt, CustomData     string
 	Amount                              struct{ Total int64 }
 	Failure                             struct{ Reason, PgCode, PgMessage string }
 	Cancellations                       []cancellation
@@ -47,7 +49,9 @@ func (p *payment) result() provider.Result {
 	}}
 	switch p.Status {
 	case "PAID", "PARTIAL_CANCELLED", "CANCELLED":
-		res.State = provider.Succeeded
+		if res.State = provider.Succeeded; p.Status == "CANCELLED" && p.PaidAt == "" && !slices.ContainsFunc(p.Cancellations, cancellation.ours) {
+			res.State, res.Err = provider.Dead, errors.New("the payment was cancelled before it was paid")
+		}
 	case "FAILED":
 		res.State, res.Code, res.Message = provider.Declined, cmp.Or(p.Failure.PgCode, p.Status), cmp.Or(p.Failure.PgMessage, p.Failure.Reason)
 	case "READY":
@@ -66,6 +70,12 @@ func (p *payment) statement() provider.Statement {
 		s.Refunds = append(s.Refunds, c.result(p.Currency))
 	}
 	return s
+}
+
+// ours reports whether payonce made the cancellation, as it does only of what was paid.
+func (c cancellation) ours() bool {
+	_, key := provider.SplitNote(c.Reason)
+	return key != ""
 }
 
 func (c cancellation) result(currency string) provider.Result {

@@ -139,6 +139,8 @@ func (d *driver) find(r *provider.Request, id string) provider.Step {
 		switch state := p.result().State; {
 		case state == provider.Ready && p.Type == "BILLING":
 			return provider.Result{State: provider.Running, Brief: provider.Recent(provider.ParseTime(p.RequestedAt)), Shared: true}
+		case state == provider.Succeeded && len(p.Cancels) > 0 && r.Fresh():
+			return provider.Result{State: provider.Dead, Err: errors.New("PaymentParams.Reference was paid and refunded before, and Toss pays an orderId once")}
 		case state != provider.Succeeded && state != provider.Unsure:
 			return provider.Result{State: provider.Absent} // it may be another try of the same order
 		}
@@ -160,7 +162,7 @@ func judge(r *provider.Request, id string) func(*payment) provider.Result {
 			asked.Amount = r.Amount
 		}
 		if r.Differs(asked) || cmp.Or(id, p.PaymentKey) != p.PaymentKey {
-			return r.Mismatched(asked)
+			return r.Mismatched(res)
 		}
 		return res
 	}
