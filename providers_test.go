@@ -2,59 +2,14 @@ package payonce_test
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/provider/providertest"
 )
 
 var providerProfiles = map[string]payonce.Provider{
 	"Stripe": payonce.Stripe, "PayPal": payonce.PayPal, "Toss": payonce.Toss, "PortOne": payonce.PortOne, "IETF": payonce.IETF,
-}
-
-// providerCall is a request written as "METHOD /path" or "METHOD /path body".
-type providerCall string
-
-func (c providerCall) request(t *testing.T, prefix, suffix string) *http.Request {
-	t.Helper()
-	method, rest, _ := strings.Cut(string(c), " ")
-	path, body, _ := strings.Cut(rest, " ")
-	req, err := http.NewRequest(method, "http://127.0.0.1"+prefix+path+suffix, strings.NewReader(body))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return req
-}
-
-// spellings returns the call as it is, behind a gateway's prefix, and with a trailing slash and a query.
-func (c providerCall) spellings(t *testing.T) []*http.Request {
-	return []*http.Request{c.request(t, "", ""), c.request(t, "/gateway/pay", ""), c.request(t, "/", "/?expand=all")}
-}
-
-type providerReply struct {
-	name   string
-	call   providerCall
-	status int
-	body   string
-	want   payonce.Meaning
-}
-
-// checkProviderReplies reads each reply with the given header lines.
-func checkProviderReplies(t *testing.T, p payonce.Provider, header http.Header, replies []providerReply) {
-	t.Helper()
-	for _, r := range replies {
-		t.Run(r.name, func(t *testing.T) {
-			for _, req := range r.call.spellings(t) {
-				if !p.Deduplicates(req) {
-					t.Errorf("%s is not deduplicated", req.URL)
-				}
-				resp := &http.Response{StatusCode: r.status, Header: header, Request: req}
-				if got := p.Read(resp, []byte(r.body)); got != r.want {
-					t.Errorf("%s: %d %s has meaning %v, want %v", req.URL, r.status, r.body, got, r.want)
-				}
-			}
-		})
-	}
 }
 
 func TestProvidersAreValid(t *testing.T) {
@@ -66,7 +21,7 @@ func TestProvidersAreValid(t *testing.T) {
 }
 
 func TestProvidersLeaveUnprotectedWritesAlone(t *testing.T) {
-	for name, calls := range map[string][]providerCall{
+	for name, calls := range map[string][]providertest.Call{
 		"Stripe": {"POST /oauth/token", "POST /oauth/deauthorize", "DELETE /v1/customers/cus_1", "GET /v1/charges"},
 		"PayPal": {
 			"POST /v1/oauth2/token", "PATCH /v2/checkout/orders/O1", "POST /v2/checkout/orders/O1/confirm-payment-source",
@@ -77,7 +32,7 @@ func TestProvidersLeaveUnprotectedWritesAlone(t *testing.T) {
 		"IETF":    {"POST /oauth2/token", "POST /connect/Token", "PUT /payments/1", "DELETE /payments/1"},
 	} {
 		for _, call := range calls {
-			for _, req := range call.spellings(t) {
+			for _, req := range call.Spellings(t) {
 				if providerProfiles[name].Deduplicates(req) {
 					t.Errorf("%s would resend %s %s", name, req.Method, req.URL)
 				}
@@ -87,13 +42,13 @@ func TestProvidersLeaveUnprotectedWritesAlone(t *testing.T) {
 }
 
 func TestProvidersReadRepliesThatAreNotTheirOwn(t *testing.T) {
-	for name, call := range map[string]providerCall{
+	for name, call := range map[string]providertest.Call{
 		"Stripe": "POST /v1/payment_intents", "PayPal": "POST /v2/checkout/orders/O1/capture",
 		"Toss": "POST /v1/payments/confirm", "PortOne": "POST /payments/p1/billing-key", "IETF": "POST /payments",
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := providerProfiles[name]
-			replies := []providerReply{
+			replies := []providertest.Reply{
 				{"HTML", call, 200, `<html>OK</html>`, payonce.MeansRetry},
 				{"empty", call, 200, ``, payonce.MeansRetry},
 				{"half", call, 200, `{"id":"1","object":"charge","status":"succeeded","amo`, payonce.MeansRetry},
@@ -105,15 +60,15 @@ func TestProvidersReadRepliesThatAreNotTheirOwn(t *testing.T) {
 			}
 			if name != "IETF" {
 				replies = append(replies,
-					providerReply{"empty object", call, 200, `{}`, payonce.MeansRetry},
-					providerReply{"null", call, 200, `null`, payonce.MeansRetry},
-					providerReply{"health check", call, 200, `{"status":"succeeded"}`, payonce.MeansRetry},
-					providerReply{"unexplained 402", call, 402, `<html></html>`, payonce.MeansDoubt},
-					providerReply{"unexplained 409", call, 409, ``, payonce.MeansDoubt})
+					providertest.Reply{"empty object", call, 200, `{}`, payonce.MeansRetry},
+					providertest.Reply{"null", call, 200, `null`, payonce.MeansRetry},
+					providertest.Reply{"health check", call, 200, `{"status":"succeeded"}`, payonce.MeansRetry},
+					providertest.Reply{"unexplained 402", call, 402, `<html></html>`, payonce.MeansDoubt},
+					providertest.Reply{"unexplained 409", call, 409, ``, payonce.MeansDoubt})
 			}
-			checkProviderReplies(t, p, nil, replies)
+			providertest.Replies(t, p, nil, replies)
 
-			lost := &http.Response{StatusCode: http.StatusConflict, Request: call.request(t, "", "")}
+			lost := &http.Response{StatusCode: http.StatusConflict, Request: call.Spellings(t)[0]}
 			if got := p.Read(lost, nil); got != payonce.MeansRetry {
 				t.Errorf("a 409 that lost its body has meaning %v, want a resend", got)
 			}
@@ -123,7 +78,7 @@ func TestProvidersReadRepliesThatAreNotTheirOwn(t *testing.T) {
 
 func TestIETFReplies(t *testing.T) {
 	const pay = "POST /payments"
-	checkProviderReplies(t, payonce.IETF, nil, []providerReply{
+	providertest.Replies(t, payonce.IETF, nil, []providertest.Reply{
 		{"a gateway's 402", "POST /charges", 402, "<h1>Hosting suspended</h1>", payonce.MeansDoubt},
 		{"paid", pay, 201, `{"status":"succeeded"}`, payonce.MeansSucceeded},
 		{"paid, in capitals", "PATCH /payments/1", 200, `{"status":"COMPLETED"}`, payonce.MeansSucceeded},

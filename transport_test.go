@@ -199,46 +199,6 @@ func TestTransportKeys(t *testing.T) {
 	}
 }
 
-func TestTrackBindsToOneWrite(t *testing.T) {
-	s := &script{writes: steps{respond(200, "token"), respond(402, ""), paid}, lookups: steps{paid}}
-	client := s.through(t)
-	ctx, op := payonce.Track(t.Context(), payonce.NewIntent())
-	_, _ = fetch(ctx, client, http.MethodGet, acmeURL+"/customers", "")
-	_, _ = post(ctx, client, acmeURL+"/token", "grant")
-	if e := checked[page](t, payonce.Unknown, nil, op.Err()); !errors.Is(e, payonce.ErrUntracked) || !e.MayHaveExecuted {
-		t.Errorf("before the write: %#v", e)
-	}
-	_, _ = post(ctx, client, acmeURL+"/charges", "card=1", "Idempotency-Key", "sdk-1")
-	_, _ = post(ctx, client, acmeURL+"/charges", "card=2", "Idempotency-Key", "sdk-2")
-	_, _ = post(ctx, client, acmeURL+"/refunds", "card=1", "Idempotency-Key", "sdk-1")
-	for i, want := range []string{"", op.Intent().Key(), "sdk-2", "sdk-1"} {
-		if s.sent[i].key != want {
-			t.Errorf("write %d had key %q, want %q", i, s.sent[i].key, want)
-		}
-	}
-	if err := op.Err(); op.Outcome() != payonce.Unknown || payonce.OutcomeOf(err) != payonce.Unknown || !errors.Is(err, payonce.ErrUntracked) {
-		t.Errorf("after later writes, the write is %v and the error is %v", op.Outcome(), err)
-	}
-}
-
-func TestSecondWriteIsRefusedWhileTheFirstIsUnknown(t *testing.T) {
-	for first, sent := range map[int]int{202: 1, 500: 1, 200: 2} {
-		s := &script{writes: steps{respond(first, ""), paid}}
-		client := s.through(t)
-		ctx, op := payonce.Track(t.Context(), payonce.Intent{})
-		_, _ = post(ctx, client, acmeURL+"/customers", "name=Kim")
-		got, err := post(ctx, client, acmeURL+"/charges", "amount=1")
-		if len(s.sent) != sent || errors.Is(op.Err(), payonce.ErrUntracked) {
-			t.Fatalf("after a %d, sent %+v: %v", first, s.sent, op.Err())
-		}
-		if sent == 1 {
-			wantText(t, checked(t, payonce.Unknown, got, err), "track only the payment")
-		} else if s.sent[1].key == s.sent[0].key || op.Err() != nil {
-			t.Errorf("sent %+v: %v", s.sent, op.Err())
-		}
-	}
-}
-
 func TestWriteWithoutDeduplicationTimesOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
@@ -247,90 +207,6 @@ func TestWriteWithoutDeduplicationTimesOut(t *testing.T) {
 			t.Errorf("took %v", time.Since(start))
 		}
 	})
-}
-
-func TestOnlySuccessIsForGood(t *testing.T) {
-	for first, want := range map[int]payonce.Outcome{200: payonce.Succeeded, 402: payonce.Unknown} {
-		s := &script{writes: steps{respond(first, ""), reset}}
-		client := s.through(t)
-		ctx, op := payonce.Track(t.Context(), payonce.Intent{})
-		for range 2 {
-			_, _ = post(ctx, client, acmeURL+"/capture", "")
-		}
-		if s.wantSent(t, 4); op.Outcome() != want {
-			t.Errorf("a %d and then resets ended as %v", first, op.Err())
-		}
-	}
-}
-
-func TestFailedTokenRequestIsNotUntracked(t *testing.T) {
-	s := &script{writes: steps{respond(503, ""), paid, paid, reset}}
-	client := s.through(t)
-	ctx, op := payonce.Track(t.Context(), payonce.NewIntent())
-	for i, step := range []struct {
-		method, path string
-		untracked    bool
-	}{{"POST", "/token", false}, {"POST", "/token", true}, {"DELETE", "/hold", true}, {"POST", "/token", true}} {
-		_, _ = fetch(ctx, client, step.method, acmeURL+step.path, "")
-		if e := checked[page](t, payonce.Unknown, nil, op.Err()); errors.Is(e, payonce.ErrUntracked) != step.untracked || e.MayHaveExecuted != step.untracked {
-			t.Errorf("after step %d: %v", i, op.Err())
-		}
-	}
-}
-
-func TestTrackGuardsTheIntent(t *testing.T) {
-	old, _ := payonce.IntentFromKey("old", time.Now().Add(-55*time.Minute))
-	long, _ := payonce.IntentFromKey(strings.Repeat("k", 41), time.Now())
-	for intent, want := range map[payonce.Intent]string{old: "Provider.KeyRetention", long: "Provider.MaxKeyLength"} {
-		s := &script{writes: steps{paid}}
-		ctx, op := payonce.Track(t.Context(), intent)
-		got, err := post(ctx, s.through(t), acmeURL, "amount=1")
-		wantText(t, checked(t, payonce.Unknown, got, err), want)
-		if s.wantSent(t, 0); errors.Is(op.Err(), payonce.ErrKeyExpired) != (intent == old) {
-			t.Error(op.Err())
-		}
-	}
-}
-
-func TestRetriesFromAboveKeepTheKeyAndTheDoubt(t *testing.T) {
-	for name, tc := range map[string]struct {
-		track bool
-		keys  [2]string // that the SDK sets on its two tries
-	}{
-		"own key": {keys: [2]string{"sdk", "sdk"}},
-		"tracked": {track: true}, "tracked, new keys": {true, [2]string{"sdk-1", "sdk-2"}},
-	} {
-		for _, second := range []httpmock.Responder{respond(401, ""), respond(429, "")} {
-			t.Run(name, func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
-					s := &script{writes: steps{reset, second}}
-					client := through(t, payonce.TransportConfig{Base: s.transport(), Retry: payonce.RetryPolicy{MaxAttempts: 1}})
-					ctx, op := payonce.Track(t.Context(), payonce.Intent{})
-					if !tc.track {
-						ctx = t.Context()
-					}
-					for _, key := range []string{tc.keys[0], tc.keys[1], tc.keys[1]} {
-						got, err := post(ctx, client, acmeURL, "amount=1", "Idempotency-Key", key)
-						wantOutcome(t, payonce.Unknown, got, err)
-						time.Sleep(119 * time.Second)
-					}
-					if s.wantSent(t, 3); !checked[page](t, payonce.Unknown, nil, op.Err()).MayHaveExecuted {
-						t.Error("the first try is forgotten")
-					}
-				})
-			})
-		}
-	}
-}
-
-func TestKeyChosenElsewhereIsNeverNotExecuted(t *testing.T) {
-	client := through(t, payonce.TransportConfig{Base: roundTripFunc(noConnection), Retry: quick})
-	for key, want := range map[string]payonce.Outcome{"": payonce.NotExecuted, "order-1042": payonce.Unknown} {
-		got, err := post(t.Context(), client, acmeURL, "amount=1", "Idempotency-Key", key)
-		if e := checked(t, want, got, err); e.MayHaveExecuted || e.Intent.Key() != cmp.Or(key, e.Intent.Key()) {
-			t.Errorf("got %#v", e)
-		}
-	}
 }
 
 func TestWriteWithoutDeduplicationIsSentOnce(t *testing.T) {

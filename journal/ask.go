@@ -158,20 +158,6 @@ func examine(ctx context.Context, r route, v verb, h history, a *attempt, clean 
 	return f
 }
 
-// judgeChoice follows up a payment that the caller chose, and that is not what a
-// asks for. Unless it is marked as another order's, it may have been changed
-// after a's request left: a PayPal capture states no amount.
-func (f *finding) judgeChoice(a *attempt, neverSent bool) {
-	switch {
-	case neverSent, f.Found == provider.Unsure, f.Found == provider.Declined, f.Found == provider.Dead:
-		f.State, f.Retriable, f.unclaimed, f.PaymentID, f.Handle = provider.Dead, true, true, "", ""
-		f.err = &payonce.Error{Intent: a.intent, Outcome: payonce.NotExecuted, Code: f.Code, Message: f.Message, Err: f.Err}
-	case f.Found == provider.Succeeded:
-		f.value = &payonce.Payment{ID: f.PaymentID, Amount: f.Amount, Currency: f.Currency, Status: string(succeeded),
-			Reference: a.reference, CreatedAt: f.CreatedAt, Intent: a.intent}
-	}
-}
-
 // askSparingHolds makes sure that end voids no hold: it first blocks, which reports one.
 func askSparingHolds(ctx context.Context, r route, v verb, h history, a *attempt, clean bool) finding {
 	if !r.can(v) {

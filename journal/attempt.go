@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
@@ -176,41 +175,3 @@ func (a *attempt) outcome() payonce.Outcome {
 	}
 	return payonce.Unknown
 }
-
-// err returns the error of an attempt that has not succeeded.
-func (a *attempt) err() *payonce.Error {
-	f := a.failure
-	e := &payonce.Error{Outcome: a.outcome(), Intent: a.intent,
-		StatusCode: f.StatusCode, Code: f.Code, Message: f.Message, PaymentID: f.PaymentID}
-	switch {
-	case a.state == untracked:
-		e.Err = payonce.ErrUntracked
-	case a.state == cancelled:
-		e.Err = ErrCancelled
-	case a.state.oneOf(duplicate, captured):
-		return &payonce.Error{Intent: a.intent, PaymentID: a.paymentID, Err: ErrAlreadyPaid}
-	case a.state == held:
-		return &payonce.Error{Intent: a.intent, PaymentID: a.paymentID,
-			Err: worded{"the money is held until it is captured or the order is cancelled", payonce.ErrPending}}
-	case a.state == waiting:
-		e.PaymentID, e.Err = a.paymentID, worded{"the payment waits for the buyer", payonce.ErrPending}
-	case a.state == running:
-		e.PaymentID, e.Err = a.paymentID, worded{"it waits for the provider or a bank", payonce.ErrPending}
-	case f.Cause != "":
-		e.Err = errors.New(f.Cause)
-	case a.state.oneOf(abandoned, reversed) && f.StatusCode/100 == 2 && f.Code == "" && f.Message == "":
-		e.StatusCode, e.Err = 0, errors.New("it was cancelled at the provider, or has lapsed")
-	case f == failure{}:
-		e.Err = errors.New("no reply was recorded")
-	}
-	return e
-}
-
-// worded gives an error other words, and leaves it reachable by errors.Is and errors.As.
-type worded struct {
-	text string
-	err  error
-}
-
-func (w worded) Error() string { return w.text }
-func (w worded) Unwrap() error { return w.err }

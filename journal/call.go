@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -140,22 +139,6 @@ func (c *call) follow(ctx context.Context, h history, a *attempt) (any, error) {
 	return c.afterDisplacing(h, a, f, err)
 }
 
-// checkChoice keeps a payment id from a stale tab from ending an attempt that is going well.
-func (c *call) checkChoice(ctx context.Context, h history) error {
-	trial := c.wanted
-	trial.intent = payonce.NewIntent()
-	r, err := c.findRoute(ctx, h)
-	if err = cmp.Or(err, c.takeClaim(ctx, &trial)); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, sideLimit)
-	defer cancel()
-	if h = h.with(trial); r.ask(ctx, look, h, h.at(len(h)), false).State == provider.Mismatch {
-		return errors.New("the provider has this PaymentMethod for another order, amount or currency")
-	}
-	return nil
-}
-
 // afterDisplacing goes on from trying to end an attempt that stood in the way.
 func (c *call) afterDisplacing(h history, a *attempt, f finding, err error) (any, error) {
 	switch {
@@ -255,19 +238,6 @@ func (c *call) start(ctx context.Context, stored, h history, intent payonce.Inte
 	saved, f, err := c.work(ctx, stored, h, len(h), task{route: r, verb: send, answers: c.gets})
 	c.asked[len(h)] = err == nil
 	return c.conclude(saved, h.at(len(h)), f, err)
-}
-
-// takeClaim makes sure that a payment id that the caller chose belongs to no other order.
-func (c *call) takeClaim(ctx context.Context, a *attempt) error {
-	owners, err := c.store.find(ctx, "claim", a.claim)
-	switch {
-	case err != nil || len(owners) == 0:
-		return err
-	case owners[0].order != a.order:
-		return errors.New("PaymentMethod names a payment that belongs to another reference")
-	}
-	a.claim = "" // an earlier attempt of this order holds it
-	return nil
 }
 
 // attend looks at or sends an open attempt that has the caller's own request.
@@ -372,45 +342,4 @@ func (c *call) stored(a *attempt) (any, error) {
 	}
 	c.replayed = true
 	return result, nil
-}
-
-// refuse is history.refuse for a caller that has not read the order.
-func (c *call) refuse(ctx context.Context, invalid error) error {
-	h, err := c.store.history(ctx, c.wanted.order)
-	if err != nil {
-		return unknown(&attempt{}, fmt.Errorf("%w; %w", invalid, err))
-	}
-	return h.refuse(invalid)
-}
-
-// refuse returns the error for a request that is not sent, whose outcome still
-// depends on what earlier calls did for the order.
-func (h history) refuse(cause error) *payonce.Error {
-	if paid := h.last(func(a *attempt) bool { return isPaid(a) || isDuplicate(a) }); paid != nil {
-		e := unknown(paid, fmt.Errorf("%w (%s), but %w", ErrAlreadyPaid, paid.terms, cause))
-		e.PaymentID = paid.paymentID
-		return e
-	}
-	if current := h.last(func(a *attempt) bool { return isOpen(a) && a.outcome() == payonce.Unknown || isHeld(a) }); current != nil {
-		return unknown(current, cause)
-	}
-	return &payonce.Error{Outcome: payonce.NotExecuted, Err: cause}
-}
-
-func unknown(a *attempt, cause error) *payonce.Error {
-	return &payonce.Error{Outcome: payonce.Unknown, Intent: a.intent, Err: cause}
-}
-
-// unsettled says that a, whose latest error is e, kept a call from sending.
-func unsettled(a *attempt, e *payonce.Error) *payonce.Error {
-	blocked := &payonce.Error{Intent: a.intent, StatusCode: e.StatusCode, Code: e.Code, Message: e.Message,
-		RequestID: e.RequestID, PaymentID: e.PaymentID, Err: ErrUnsettled}
-	switch {
-	case errors.Is(e, payonce.ErrPending):
-		// The action is left out: it is for another request than the caller's.
-		blocked.Err = fmt.Errorf("%w: %w", ErrUnsettled, worded{e.Err.Error(), payonce.ErrPending})
-	case e.Err != nil:
-		blocked.Err = fmt.Errorf("%w: %w", ErrUnsettled, e.Err)
-	}
-	return blocked
 }

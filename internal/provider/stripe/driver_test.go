@@ -23,6 +23,8 @@ const (
 
 func TestConformance(t *testing.T) { providertest.Run(t, providertest.Stripe) }
 
+func TestExplore(t *testing.T) { providertest.Explore(t, providertest.Stripe) }
+
 // onStripe runs a subtest on a mock of its own, in virtual time.
 func onStripe(t *testing.T, name string, test func(*testing.T, *providertest.Shop)) {
 	t.Run(name, func(t *testing.T) {

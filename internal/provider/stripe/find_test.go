@@ -1,8 +1,6 @@
 package stripe_test
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -86,34 +84,5 @@ func TestAResolveThatRacesTheCallAgreesWithIt(t *testing.T) {
 				})
 			}
 		}
-	}
-}
-
-// The checkout keeps one intent, and gives up on a buyer who has not paid within ten seconds.
-func TestExplore(t *testing.T) {
-	for _, method := range []string{visa, challenge, payonce.AskBuyer} {
-		t.Run(method, func(t *testing.T) {
-			mockserver.Explore(t, func(t *testing.T, srv *mockserver.Server) mockserver.Checkout {
-				s := &providertest.Shop{T: t, Target: providertest.Stripe, Server: providertest.Server{URL: srv.URL, Transport: srv.Client().Transport}}
-				client, p := s.Client(), s.Order(method, false)
-				return func(ctx context.Context) mockserver.Belief {
-					_, err := client.CreatePayment(ctx, p)
-					if e, _ := errors.AsType[*payonce.Error](err); payonce.ActionOf(err) != nil {
-						srv.InviteBuyer(e.PaymentID)
-						time.Sleep(10 * time.Second)
-					}
-					if payonce.OutcomeOf(err) == payonce.Unknown {
-						_, err = client.ResolvePayment(ctx, p.Intent)
-					}
-					switch payonce.OutcomeOf(err) {
-					case payonce.Succeeded:
-						return mockserver.Charged
-					case payonce.Unknown:
-						return mockserver.Unsure
-					}
-					return mockserver.NotCharged
-				}
-			}, mockserver.StripeDialect(), mockserver.Depth(1))
-		})
 	}
 }
