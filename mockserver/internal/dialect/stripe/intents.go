@@ -148,6 +148,7 @@ func (s *server) onIntent(r request, id string, kind dialect.Kind, do func(*paym
 		if p == nil {
 			return noSuch("payment_intent", id, "").reply()
 		}
+		p.listed = nil
 		return r.answer(p, do(p))
 	}}
 	if p := s.payments.Get(id); p != nil {
@@ -224,7 +225,6 @@ func (s *server) updateIntent(r request, id string) dialect.Route {
 		if refusal := p.checkMethod(method); refusal != nil {
 			return refusal
 		}
-		p.listed = nil
 		p.amount, p.description = cmp.Or(amount, p.amount), cmp.Or(r.text("description"), p.description)
 		if s.addMetadata(p, metadata); method != "" {
 			p.method, p.status = method, requiresConfirmation

@@ -118,26 +118,26 @@ func list[T stored](r request, kind string, items []T, w window, matches func(T)
 		body.NextPage = found[len(found)-1].base().id
 	}
 	// The objects are joined as they are, since encoding/json would check each again.
-	objects := make([][]byte, len(found))
+	reply, comma := ok(body), []byte(",")
+	parts := [][]byte{bytes.TrimSuffix(reply.Body, []byte("}")), []byte(`,"data":[`)}
 	for i, item := range found {
-		objects[i] = encode(item)
+		parts = append(parts, comma[:min(i, 1)], encode(item))
 	}
-	reply := ok(body)
-	reply.Body = slices.Concat(reply.Body[:len(reply.Body)-1], []byte(`,"data":[`), bytes.Join(objects, []byte(",")), []byte("]}"))
+	reply.Body = slices.Concat(append(parts, []byte("]}"))...)
 	return reply
 }
 
 // maxListed bounds what a payment keeps of its encoding, which no memory limit counts.
 const maxListed = 1024
 
-// encodeForList keeps the encoding of a payment that has ended. A client that
+// encodeForList keeps the encoding until the payment changes. A client that
 // looks for a lost one lists the same hundreds again and again.
 func (p *payment) encodeForList() []byte {
 	if p.listed != nil {
 		return p.listed
 	}
 	encoded := ok(p.intentObject(false)).Body
-	if (p.status == succeeded || p.status == canceled) && len(encoded) <= maxListed {
+	if len(encoded) <= maxListed {
 		p.listed = encoded
 	}
 	return encoded

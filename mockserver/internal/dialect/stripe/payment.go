@@ -50,7 +50,7 @@ type payment struct {
 	charge       *charge // the latest
 	refunds      []*refund
 	updated      map[string]int64 // when each metadata key was set, if after its creation
-	listed       []byte           // its encoding, once only an update can change that
+	listed       []byte           // its encoding, until a request or a new status may change that
 }
 
 // A charge is one try at a payment.
@@ -83,7 +83,7 @@ func (p *payment) movement(amount int64) dialect.Movement {
 
 // enter gives p a status, and tells whoever waits for it.
 func (s *server) enter(p *payment, status, event string) {
-	p.status = status
+	p.status, p.listed = status, nil
 	if p.direct {
 		emit(s, p.account, "charge."+p.charge.status, func() chargeObject { return p.chargeObject(p.charge) })
 		return
