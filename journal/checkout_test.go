@@ -163,7 +163,7 @@ func (s *shop) runFor(d time.Duration) {
 	for end := time.Now().Add(d); time.Now().Before(end); {
 		stop := s.run()
 		for idle := false; !idle && time.Now().Before(end); {
-			time.Sleep(min(5*time.Second, time.Until(end)))
+			time.Sleep(min(15*time.Second, time.Until(end)))
 			synctest.Wait()
 			idle = s.untilDue() > time.Minute
 		}
@@ -174,8 +174,8 @@ func (s *shop) runFor(d time.Duration) {
 
 func (s *shop) untilDue() time.Duration {
 	var due sql.NullInt64
-	must(s.t, s.db.QueryRow("SELECT MIN(t) FROM (SELECT MIN(due_at) AS t FROM payonce_journal WHERE due_at > 0 "+
-		"UNION ALL SELECT MIN(tell_at) FROM payonce_journal WHERE tell_at > 0) AS times").Scan(&due))
+	must(s.t, s.db.QueryRow(s.database.bind("SELECT MIN(t) FROM (SELECT MIN(due_at) AS t FROM payonce_journal WHERE due_at > 0 "+
+		"UNION ALL SELECT MIN(tell_at) FROM payonce_journal WHERE tell_at >= ?) AS times"), time.Now().UnixMilli()).Scan(&due))
 	if !due.Valid {
 		return 365 * day
 	}

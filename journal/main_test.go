@@ -64,7 +64,10 @@ func (d database) open(t testing.TB) *sql.DB {
 
 func onEachDatabase(t *testing.T, test func(*testing.T, database)) {
 	for _, engine := range engines {
-		t.Run(string(engine.dialect), func(t *testing.T) { test(t, newDatabase(t, engine.dialect)) })
+		t.Run(string(engine.dialect), func(t *testing.T) {
+			t.Parallel()
+			test(t, newDatabase(t, engine.dialect))
+		})
 	}
 }
 

@@ -27,6 +27,7 @@ func TestEveryOutcomeAgreesWithTheLedger(t *testing.T) {
 		for seed := range uint64(*seeds) {
 			for _, resending := range []bool{false, true} {
 				t.Run(fmt.Sprintf("%s,%s,seed=%d,resending=%t", a.name, dialect, seed, resending), func(t *testing.T) {
+					t.Parallel()
 					d := newDatabase(t, dialect).withMishaps()
 					synctest.Test(t, func(t *testing.T) { newTrial(newCheckout(t, d, a), seed, resending).run(orders) })
 				})

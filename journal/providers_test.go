@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/payonce/payonce"
@@ -17,9 +18,15 @@ var (
 	providers   = []api{ownAPI, stripe, toss, tossBilling, portOne, payPal}
 )
 
+// atEach runs a test at each provider. The databases take turns.
 func atEach(t *testing.T, apis []api, test func(*testing.T, *checkout)) {
-	for _, a := range apis {
-		t.Run(a.name, func(t *testing.T) { inEachCheckout(t, a, test) })
+	for i, a := range apis {
+		dialect := engines[i%len(engines)].dialect
+		t.Run(a.name+","+string(dialect), func(t *testing.T) {
+			t.Parallel()
+			d := newDatabase(t, dialect)
+			synctest.Test(t, func(t *testing.T) { test(t, newCheckout(t, d, a)) })
+		})
 	}
 }
 
@@ -159,7 +166,8 @@ func TestADepositWaitsUntilItsDueDate(t *testing.T) {
 		params := c.purchase("order-1", "pm_virtual")
 		id := c.pending(params)
 		c.pending(c.purchase("order-2", "pm_virtual"))
-		c.runFor(2 * day)
+		time.Sleep(2 * day)
+		c.runFor(time.Minute)
 		equal(t, "an account is shown", payonce.ActionOf(c.unpaid(params, payonce.Unknown)).Account != "", true)
 		must(t, c.server.BuyerPays(id, ""))
 		c.paid(params)

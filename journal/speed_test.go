@@ -51,7 +51,8 @@ func durable(b *testing.B, name string) database {
 	case "postgresql":
 		return database{Dialect: journal.PostgreSQL, Driver: "pgx", DSN: testserver.Start(b, testserver.Postgres, "--fsync=on").NewDatabase(b)}
 	case "mariadb":
-		return database{Dialect: journal.MySQL, Driver: "mysql", DSN: testserver.Start(b, testserver.MariaDB, "--innodb-flush-log-at-trx-commit=1").NewDatabase(b)}
+		return database{Dialect: journal.MySQL, Driver: "mysql", DSN: testserver.Start(b, testserver.MariaDB, "--innodb-flush-log-at-trx-commit=1",
+			"--innodb-buffer-pool-size=2G", "--innodb-log-file-size=512M").NewDatabase(b)}
 	}
 	return database{Dialect: journal.SQLite, Driver: "sqlite", DSN: b.TempDir() + "/shop.db?_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)"}
 }

@@ -78,6 +78,22 @@ func TestAWebhookDuringACallIsNotLost(t *testing.T) {
 	})
 }
 
+// Stripe's first events usually come while Pay is running, and are left for Run.
+func TestAnUnreadWebhookDoesNotHoldUpTheNext(t *testing.T) {
+	inEachCheckout(t, stripe, func(t *testing.T, c *checkout) {
+		c.intercept = func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+			if strings.HasSuffix(r.URL.Path, "/confirm") {
+				c.post(webhookSecret, succeededEvent("", "order"))
+			}
+			return next.RoundTrip(r)
+		}
+		id := c.pending(order("order", challengeCard))
+		must(t, c.server.BuyerPays(id, ""))
+		c.post(webhookSecret, succeededEvent(id, "order"))
+		c.wantTold("order", journal.Paid)
+	})
+}
+
 func TestAWebhookWhoseReadFailsIsMadeUpFor(t *testing.T) {
 	inEachCheckout(t, stripe, func(t *testing.T, c *checkout) {
 		refund, _ := c.refund("refund", c.paid(order("order", "pm_card")).ID, payonce.Succeeded)
