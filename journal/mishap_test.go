@@ -172,8 +172,8 @@ func TestNoMishapOfAWriteClearsADoubt(t *testing.T) {
 }
 
 func TestWritesThatAllRunTwiceEndEachCall(t *testing.T) {
+	d := newDatabase(t, journal.PostgreSQL).withMishaps()
 	synctest.Test(t, func(t *testing.T) {
-		d := newDatabase(t, journal.SQLite).withMishaps()
 		s := newShop(t, d, mockserver.CoreOnly())
 		s.leaveInDoubt(order("order", "pm_card"), mockserver.DropBefore)
 		entry := only(t, s.unsettled(), payonce.Unknown)

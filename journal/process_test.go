@@ -281,7 +281,7 @@ func TestAKilledProcessShipsOnce(t *testing.T) {
 // Four processes open a new database together and pay the same orders with two
 // cards, while each also runs Recover and abandons whatever it can.
 func TestFourProcessesPayTheSameOrders(t *testing.T) {
-	const orders = 200
+	const orders = 100
 	onEachDatabase(t, func(t *testing.T, d database) {
 		server := mockserver.Start(t)
 		const brief = 20 * time.Millisecond

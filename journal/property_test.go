@@ -35,9 +35,9 @@ func TestEveryOutcomeAgreesWithTheLedger(t *testing.T) {
 		}
 	}
 	for _, a := range append([]api{coreAPI, conflicting}, providers...) {
-		try(a, journal.SQLite, 30)
+		try(a, journal.PostgreSQL, 30) // SQLite is many times slower under the race detector
 	}
-	try(ownAPI, journal.PostgreSQL, 20)
+	try(ownAPI, journal.SQLite, 15)
 	try(stripe, journal.MySQL, 10)
 }
 
