@@ -82,7 +82,7 @@ func TestAPayPalOrderNeedsNoLabel(t *testing.T) {
 }
 
 func TestAnUnapprovedPayPalOrderHoldsUpNothing(t *testing.T) {
-	inEachCheckout(t, payPal, func(t *testing.T, c *checkout) {
+	inEachCheckout(t, payPal, func(_ *testing.T, c *checkout) {
 		other := c.via(stripe)
 		c.rewrite(`"APPROVED"`, `"CREATED"`, atOnce)
 		c.pending(c.purchase("order-1", "pm_card"))
