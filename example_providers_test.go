@@ -3,7 +3,6 @@ package payonce_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/mockserver"
@@ -15,7 +14,7 @@ func exampleClient(dialect mockserver.Option, config payonce.Config) (*payonce.C
 	config.BaseURL, config.HTTPClient = srv.URL, srv.Client()
 	client, err := payonce.New(config)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	return client, srv
 }
@@ -24,7 +23,7 @@ func exampleClient(dialect mockserver.Option, config payonce.Config) (*payonce.C
 func buyerApproves(srv *mockserver.Server, purchase mockserver.Purchase) (id string) {
 	id, err := srv.BuyerApproves(purchase)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	return id
 }
@@ -57,7 +56,7 @@ func Example_portOne() {
 		Amount: 9_900, Currency: "KRW", PaymentMethod: billingKey, Reference: "order-1042", Description: "월간 이용권",
 	})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(payment.Status, payment.Amount, payment.Currency)
 	// Output: succeeded 9900 KRW
@@ -74,7 +73,7 @@ func Example_payPal() {
 		Amount: 7200, Currency: "USD", PaymentMethod: orderID, Reference: "order-1042",
 	})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(payment.Status, payment.Amount, payment.Currency)
 	// Output: succeeded 7200 USD

@@ -40,7 +40,7 @@ type PaymentParams struct {
 	// key, or the id of an approved PayPal order.
 	PaymentMethod string
 	// Reference is the merchant's name for the order, of up to 255 bytes, sent
-	// exactly as given. It is optional, and by itself prevents no second charge.
+	// exactly as given. Toss and the journal need it. Only they pay it at most once.
 	Reference string
 	// Metadata holds up to 500 keys, and 32 KiB of keys and values in all.
 	Metadata map[string]string
@@ -53,8 +53,8 @@ type PaymentParams struct {
 	Customer string
 	// Description says what is bought, in up to 2,048 bytes.
 	Description string
-	// ReturnURL is where the buyer comes back to from a bank's page. Without it,
-	// payment methods that redirect are ruled out.
+	// ReturnURL is where the buyer comes back to from a bank's page. Only Stripe
+	// takes it, and without it rules out the payment methods that redirect.
 	ReturnURL string
 	// OffSession says that the buyer is not present, as in a renewal.
 	OffSession bool
@@ -77,7 +77,7 @@ type CaptureParams struct {
 type RefundParams struct {
 	// PaymentID is the ID of the payment to refund.
 	PaymentID string
-	// Amount is in minor units. The refunds of a payment cannot exceed it.
+	// Amount is in minor units, and required. The refunds of a payment cannot exceed it.
 	Amount int64
 	// Reference is the merchant's name for this refund, as in [PaymentParams].
 	Reference string

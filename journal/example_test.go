@@ -201,8 +201,8 @@ func ExampleJournal_Via() {
 
 	params := payonce.PaymentParams{Amount: 50_000, Currency: "KRW", PaymentMethod: "pm_declined", Reference: "order-1042"}
 	if _, err = j.Pay(ctx, params); err != nil {
-		params.PaymentMethod = "billing-key-1"
-		_, err = backup.Pay(ctx, params) // safe after any error
+		_, err = backup.Pay(ctx, payonce.PaymentParams{ // safe after any error
+			Amount: 50_000, Currency: "KRW", PaymentMethod: "billing-key-1", Reference: "order-1042"})
 	}
 	fmt.Println(payonce.OutcomeOf(err), len(server.Charges()), len(portOneServer.Charges()))
 	// Output: succeeded 0 1

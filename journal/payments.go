@@ -29,10 +29,11 @@ var errNoClient = errors.New("the journal was opened without a client")
 //
 //   - If the order is paid, Pay returns that payment, or [ErrAlreadyPaid] if the
 //     amount or currency differs.
-//   - If the same amount, currency and payment method were declined or abandoned
-//     before, Pay returns that result again; see [Journal.PayAgain].
-//   - If they are in doubt, Pay sends the stored request with its key again.
-//   - If they are pending, Pay reads the provider, and returns the payment or an
+//   - If the same request was declined or abandoned before, Pay returns that
+//     result again; see [Journal.PayAgain]. Requests are the same if their amount,
+//     currency, payment method, customer, OffSession and provider are.
+//   - If it is in doubt, Pay sends the stored request with its key again.
+//   - If it is pending, Pay reads the provider, and returns the payment or an
 //     error that matches [payonce.ErrPending]; see [payonce.ActionOf].
 //   - If another request is open, Pay ends it first, and it may turn out to have
 //     won. If it cannot be ended, Pay returns [ErrUnsettled].
@@ -98,9 +99,9 @@ func (j *Journal) describePayment(a *attempt, params payonce.PaymentParams) erro
 	return err
 }
 
-// Capture takes amount, or with 0 all, of the money that [Journal.Authorize]
-// holds for an order, and releases the rest. It is as safe to repeat as
-// [Journal.Pay], and [Journal.Run] finishes one that ends in doubt.
+// Capture takes amount of the money that [Journal.Authorize] holds for an order,
+// and releases the rest. 0 stands for the whole amount authorized. It is as safe
+// to repeat as [Journal.Pay], and [Journal.Run] finishes one that ends in doubt.
 func (j *Journal) Capture(ctx context.Context, reference string, amount int64) (*payonce.Payment, error) {
 	c := &call{books: j.books}
 	c.wanted = attempt{order: order{Payments, reference}, kind: provider.Capture}
@@ -112,6 +113,8 @@ func (j *Journal) Capture(ctx context.Context, reference string, amount int64) (
 			return ErrNotFound
 		case h.last(isCancelled) != nil:
 			return ErrCancelled
+		case hold == nil && h.last(isOpen) != nil:
+			return fmt.Errorf("no money is held yet: the order is %v", h.last(isOpen).publicState())
 		case hold == nil:
 			return errors.New("no money is held for this order: it was not authorized, or its hold has ended")
 		}

@@ -181,7 +181,9 @@ func (b *books) search(f Filter) (conditions []condition) {
 		}
 	}
 	for _, name := range operations {
-		conditions = append(conditions, where("operation = ? AND reference = ?", name, f.Search))
+		for _, reference := range slices.Compact([]string{f.Search, strings.TrimSpace(f.Search)}) {
+			conditions = append(conditions, where("operation = ? AND reference = ?", name, reference))
+		}
 	}
 	return conditions
 }

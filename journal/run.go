@@ -33,8 +33,8 @@ const (
 // and is safe on any number of replicas. Other errors go to the logger.
 //
 // It looks at each open attempt on a schedule that backs off. It finishes a
-// payment in doubt for 5 minutes and then abandons it, always finishes a refund
-// or a capture, and cancels a challenge that has outlived [WithChallengeTimeout].
+// payment in doubt for 5 minutes and then abandons it, finishes a refund or a capture
+// unless it is refused, and cancels a challenge that has outlived [WithChallengeTimeout].
 // Holds, refunds and attempts closed after a 500 are read again a few times
 // within 31 days. Its requests are [payonce.Bulk].
 func (j *Journal) Run(ctx context.Context) error {

@@ -164,14 +164,13 @@ func (v visit) list() error {
 
 // search goes straight to the order if only one matches.
 func (v visit) search() error {
-	// A reference may really end in a space, but one that was pasted with a space is more likely.
-	texts := []string{v.query("q"), strings.TrimSpace(v.query("q"))}
+	texts := []string{v.query("q")}
 	if intent := new(payonce.Intent); intent.UnmarshalText([]byte(v.query("q"))) == nil {
 		texts = append(texts, intent.Key()) // as logs show it
 	}
 	var p listPage
 	var err error
-	for _, text := range slices.Compact(texts) {
+	for _, text := range texts {
 		if p, err = v.page(journal.Filter{Search: text}); err != nil {
 			return err
 		} else if len(p.Entries) > 0 {

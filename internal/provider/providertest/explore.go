@@ -42,7 +42,7 @@ func Explore(t *testing.T, target Target) {
 		client, p := s.Client(), payonce.RefundParams{PaymentID: s.Pay(false).ID, Amount: 1000, Intent: payonce.NewIntent()}
 		return func(ctx context.Context) mockserver.Belief {
 			_, err := client.CreateRefund(ctx, p)
-			if outcome := payonce.OutcomeOf(err); outcome != payonce.Unknown && (err != nil || len(s.Mock.Refunds()) != 1) {
+			if outcome := payonce.OutcomeOf(err); outcome != payonce.Unknown && (err == nil) != (len(s.Mock.Refunds()) == 1) {
 				s.T.Errorf("the refund is %v, and the server made %d: %v", outcome, len(s.Mock.Refunds()), err)
 			}
 			return mockserver.Unsure
