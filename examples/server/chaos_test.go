@@ -51,6 +51,7 @@ type order struct {
 
 	mu       sync.Mutex
 	outcomes []payonce.Outcome
+	doubt    error
 	ids      []string
 }
 
@@ -116,6 +117,8 @@ func (o *order) note(payment *payonce.Payment, err error) {
 	o.outcomes = append(o.outcomes, payonce.OutcomeOf(err))
 	if err == nil {
 		o.ids = append(o.ids, payment.ID)
+	} else if payonce.OutcomeOf(err) == payonce.Unknown {
+		o.doubt = err
 	}
 }
 
@@ -183,7 +186,7 @@ func (c *cluster) audit() {
 		}
 		totals[truth]++
 		if len(o.outcomes) < copies+2 || slices.ContainsFunc(o.outcomes, func(got payonce.Outcome) bool { return got != truth }) {
-			c.t.Errorf("order %d is %v at the gateway, but was reported as %v", o.params.Amount, truth, o.outcomes)
+			c.t.Errorf("order %d is %v at the gateway, but was reported as %v; doubt: %v", o.params.Amount, truth, o.outcomes, o.doubt)
 		}
 		if ids := slices.Compact(o.ids); len(ids) > 1 {
 			c.t.Errorf("order %d has several payment ids: %v", o.params.Amount, ids)

@@ -104,7 +104,7 @@ func (l *loop[T]) run() *Answer[T] {
 		l.last = &Answer[T]{Reply: Reply{Meaning: Refused}}
 	}
 	if l.state(true).next() == askThenStop {
-		l.ask(true)
+		l.ask(l.last.Meaning != Rejected) // a refusal that nobody has vouched for is worth waiting out a failing lookup
 	}
 	l.last.stop, l.last.PaymentID = l.stop, cmp.Or(l.last.PaymentID, l.paymentID)
 	return l.last
