@@ -93,7 +93,10 @@ func (a *account) rotateKey(d *dice) {
 		if !leaked {
 			revoke("after the restarts")
 		}
-		time.Sleep(d.between(time.Minute, 2*day))
+		charges := a.mock.Stats().Charges
+		if time.Sleep(d.between(time.Minute, 2*day)); a.mock.Stats().Charges == charges {
+			return // the new key may never have reached the provider, and then nothing could tie it to the next
+		}
 	}
 }
 
