@@ -259,3 +259,18 @@ func TestAnOperationThatComesToPayOrdersKeepsWhatItHasPaid(t *testing.T) {
 		equal(t, "sends", sends, 1)
 	})
 }
+
+func TestAStaleReadDoesNotReopenAFailure(t *testing.T) {
+	inEachCheckout(t, stripe, func(t *testing.T, c *checkout) {
+		params := order("order", payonce.AskBuyer)
+		id := c.pending(params)
+		must(t, c.server.BuyerPays(id, debit))
+		c.afterNextReply(func() { // it says "processing", and is overtaken
+			must(t, c.server.BankFails(id))
+			must(t, c.Settle(t.Context(), c.recorded("order", journal.Pending).Attempts[0], payonce.NotExecuted, nil))
+		})
+		_ = c.unpaid(params, payonce.NotExecuted)
+		c.runFor(time.Hour)
+		c.wantTold("order", journal.NotExecuted)
+	})
+}

@@ -120,6 +120,9 @@ func (b *books) learn(order *history, before, claimed *attempt, t task, f findin
 	if f.inferred && !alone {
 		f.State = provider.Unsure
 	}
+	if claimed.state.open() && a.state.failed() && (f.State == provider.Running || f.State == provider.Held) {
+		f.State, a.Hinted = provider.Unsure, true // it may be older than the failure that another call has recorded
+	}
 	switch {
 	case t.verb != send || !a.state.open():
 	case f.unsent && alone && before.revision > 0 && !before.leased():

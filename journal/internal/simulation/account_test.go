@@ -94,7 +94,7 @@ func (a *account) rotateKey(d *dice) {
 			revoke("after the restarts")
 		}
 		charges := a.mock.Stats().Charges
-		if time.Sleep(d.between(time.Minute, 2*day)); a.mock.Stats().Charges == charges {
+		if time.Sleep(d.between(time.Minute, 2*day)); a.mock.Stats().Charges < charges+5 {
 			return // the new key may never have reached the provider, and then nothing could tie it to the next
 		}
 	}

@@ -20,7 +20,7 @@
 //   - A request that cannot be blocked is more than 55 minutes late. The journal
 //     takes one for lost after an hour.
 //   - A provider completes a payment after it has been cancelled, or a bank takes back a deposit.
-//   - A new API key is replaced in turn before anything was charged under it. If it
+//   - A new API key is replaced in turn before five more charges were made. If it
 //     never reached the provider, its attempts wait for a person.
 //   - Replicas' clocks differ, or the database is other than SQLite.
 package simulation
