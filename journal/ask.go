@@ -117,10 +117,6 @@ func examine(ctx context.Context, r route, v verb, h history, a *attempt, clean 
 	case f.State == provider.Dead && a.ChoseID && clean:
 		f.unclaimed = true // nothing has shown that the id is this order's
 
-	case a.Unsent && v >= end && (f.State == provider.Waiting || f.State == provider.Ready):
-		f.State, f.inferred = provider.Dead, true
-		f.err = &payonce.Error{Intent: a.intent, Outcome: payonce.NotExecuted, Err: errors.New("it was given up before anything was sent")}
-
 	case f.State == provider.Mismatch && a.kind == provider.Capture && h.last(isHeld) != nil:
 		// Another amount may have been captured elsewhere, as in a dashboard.
 		hold := h.last(isHeld)

@@ -69,8 +69,6 @@ type detail struct {
 	Unwanted bool `json:"unwanted,omitempty"`
 	// Futile says that resending a refund only repeats the provider's answer, so Run waits for its absence to count.
 	Futile bool `json:"futile,omitempty"`
-	// Unsent says that no request that can move money has left for it, and none is about to.
-	Unsent bool `json:"unsent,omitempty"`
 	// Watched makes Run read the attempt again after it has failed, since that may not be the last word.
 	Watched bool `json:"watched,omitempty"`
 	// Hinted says that the provider has news that nobody has read yet.

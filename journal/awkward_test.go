@@ -81,15 +81,21 @@ func TestAPayPalOrderNeedsNoLabel(t *testing.T) {
 	})
 }
 
-func TestAnUnapprovedPayPalOrderHoldsUpNothing(t *testing.T) {
-	inEachCheckout(t, payPal, func(_ *testing.T, c *checkout) {
-		other := c.via(stripe)
+// PayPal can be told to capture an order as soon as its buyer approves it.
+func TestAnUnapprovedPayPalOrderCanStillBePaidInAnOldTab(t *testing.T) {
+	inEachCheckout(t, payPal, func(t *testing.T, c *checkout) {
+		other, params := c.via(stripe), c.purchase("order-1", "pm_card")
 		c.rewrite(`"APPROVED"`, `"CREATED"`, atOnce)
-		c.pending(c.purchase("order-1", "pm_card"))
+		c.pending(params)
+		wantError(t, other.unpaid(order("order-1", "pm_card"), payonce.Unknown), journal.ErrUnsettled)
+		wantError(t, c.Cancel(t.Context(), "order-1"), journal.ErrUnsettled)
+
 		c.intercept = nil
-		other.paid(order("order-1", "pm_card"))
+		_, err := c.client.CreatePayment(t.Context(), params) // in PayPal's place
+		must(t, err)
 		c.runFor(day)
-		c.wantCharges()
+		c.wantTold("order-1", journal.Paid)
+		other.wantCharges()
 	})
 }
 

@@ -97,7 +97,7 @@ func (b *books) claim(a *attempt, t task, clean bool) {
 		return
 	}
 	a.sentAt = max(now(), a.sentAt+1)
-	a.Unwanted, a.Unsent = a.Unwanted && t.background, false
+	a.Unwanted = a.Unwanted && t.background
 	if clean {
 		t.route.stamp(a)
 		a.state, a.changedAt, a.reported, a.Checks = doubt, now(), false, 0
@@ -141,8 +141,6 @@ func (b *books) learn(order *history, before, claimed *attempt, t task, f findin
 		refusal(a, before, &f)
 	case a.credential == "" && a.state == doubt && f.StatusCode != http.StatusUnauthorized:
 		t.route.stamp(a) // a row of the first release belongs to the first account that follows it
-	case f.State == provider.Waiting && t.verb == send && a.provider == "paypal": // where the buyer alone cannot pay
-		a.Unsent = f.unsent && alone && (before.revision == 0 || before.Unsent && !before.leased())
 	}
 	if f.about != a.number && a.state.open() {
 		h.enter(a, replaced)
