@@ -1,8 +1,6 @@
 package stripe
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"net/http"
 	"net/url"
 	"time"
@@ -181,9 +179,5 @@ func known(r *provider.Request, id string) *provider.Request {
 // confirmKey derives the key of the confirm from that of the create. Every release must derive the same.
 func confirmKey(key string) string {
 	const suffix = "-confirm"
-	if len(key)+len(suffix) > 255 {
-		sum := sha256.Sum256([]byte(key))
-		key = hex.EncodeToString(sum[:])
-	}
-	return key + suffix
+	return provider.FitKey(key, 0, 255-len(suffix)) + suffix
 }
